@@ -1,0 +1,70 @@
+"""Rows in memory, as an E-step reads them."""
+
+import operator
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from regem.arrays import Array
+
+T = TypeVar("T")
+
+
+def add(left: Any, right: Any) -> Any:
+    """The sum of two statistics. NamedTuples add field by field, unless their class defines ``+``."""
+    if left is None:
+        return None
+    if isinstance(left, tuple) and type(left).__add__ is tuple.__add__:
+        return type(left)(*map(add, left, right))
+    return operator.add(left, right)
+
+
+def total(parts: Iterable[T]) -> T:
+    """The sum of the statistics of several blocks."""
+    return reduce(add, parts)
+
+
+class Block(NamedTuple):
+    """Some rows. Every field has one entry a row along its first axis, or is None.
+
+    X: the columns that the model works on, standardised, of shape (n, m).
+    weights: how many times each row counts.
+    groups: codes from 0; the rows of a group share one component.
+    offset: a known term of the linear predictor.
+    trials: the denominators of a binomial y.
+    background: each row's log-density under the faint component that takes wild rows, without its weight.
+    memberships: responsibilities of shape (n, K) that the E-step uses in place of its own, to make a start.
+    hidden: what is known of X's missing entries.
+    covariates: known causes to adjust for, of shape (n, q).
+    """
+
+    X: Any = None
+    y: Any = None
+    weights: Array | None = None
+    groups: Array | None = None
+    offset: Array | None = None
+    trials: Array | None = None
+    background: Array | None = None
+    memberships: Array | None = None
+    hidden: Any = None
+    covariates: Array | None = None
+
+    def rows(self, rows: Array | slice) -> "Block":
+        """The block of the given rows."""
+        return Block(*(None if field is None else field[rows] for field in self))
+
+    def map(self, function: Callable[["Block"], T]) -> Iterable[T]:
+        return [function(self)]
+
+    def sum(self, function: Callable[["Block"], T]) -> T:
+        return function(self)
+
+
+class Source(Protocol):
+    """Rows, wherever they are kept. A `Block` is the source of its own rows."""
+
+    def map(self, function: Callable[[Block], T]) -> Iterable[T]:
+        """The function's value on each block, in the order of the rows."""
+
+    def sum(self, function: Callable[[Block], T]) -> T:
+        """The sum of those values."""

@@ -1,0 +1,1 @@
+"""One file a model: its E-step statistics, its surrogate and its update."""

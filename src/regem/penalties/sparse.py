@@ -1,0 +1,73 @@
+"""Penalties that set coefficients, or groups of them, to zero."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from regem.arrays import Array
+
+
+@dataclass(frozen=True)
+class SparsePenalty:
+    """Σ_g ρ(‖t_g ⊙ β_g‖₂) + ½·ridge·Σ_j t_j·β_j², with thresholds t = strength·factors.
+
+    With groups of one and ρ(u) = u this is the lasso, and with a ridge term the elastic net. A finite `concavity` γ
+    reweights it as MCP does: the slope of ρ falls from 1 to 0 as a coefficient grows to γ times the size at which it
+    enters, so that large coefficients are not shrunk. `value` and `prox` are those of the convex penalty.
+
+    Parameters
+    ----------
+    factors : float or array of shape (n_coefficients,)
+        0 leaves a coefficient unpenalised and infinity keeps it at zero.
+    boundaries : array of shape (n_groups + 1,), optional
+        Group g is ``coef[boundaries[g]:boundaries[g + 1]]``. By default each coefficient is its own group.
+    concavity : float
+        γ, above 1.
+    ridge : float
+        The weight of the squared term.
+    """
+
+    factors: Array | float = 1.0
+    boundaries: Array | None = None
+    concavity: float = math.inf
+    ridge: float = 0.0
+
+    def edges(self, size: int) -> Array:
+        """The boundaries of the groups among `size` coefficients."""
+        return np.arange(size + 1) if self.boundaries is None else self.boundaries
+
+    def group_norms(self, values: Array) -> Array:
+        """For each coefficient, the Euclidean norm of `values` over its group."""
+        if self.boundaries is None:
+            return np.abs(values)
+        norms = np.sqrt(np.add.reduceat(values.ravel() ** 2, self.boundaries[:-1]))
+        return np.repeat(norms, np.diff(self.boundaries)).reshape(values.shape)
+
+    def value(self, coef: Array) -> float:
+        """The penalty at strength 1."""
+        flat = coef.ravel()
+        weighted = np.where(flat == 0, 0, self.factors) * flat
+        norms = self.group_norms(weighted)[self.edges(flat.size)[:-1]]
+        return float(norms.sum() + self.ridge * weighted @ flat / 2)
+
+    def prox(self, coef: Array, strength: Array | float) -> Array:
+        """Soft thresholding, β = coef·(1 - t/‖coef_g‖)₊/(1 + ridge·t), for thresholds t equal within a group."""
+        thresholds = strength * self.factors
+        norms = self.group_norms(coef)
+        kept = np.maximum(norms - thresholds, 0) / np.where(norms > 0, norms, 1)
+        return coef * kept / (1 + self.ridge * thresholds) if self.ridge else coef * kept
+
+    def pull(self, gradient: Array, strength: Array | float) -> Array:
+        """‖gradient_g / t_g‖₂ for each coefficient. A group at zero violates optimality where this passes 1.
+
+        Its largest value is the factor by which the strength must grow to keep all groups at zero.
+        """
+        return self.group_norms(gradient / np.maximum(strength * self.factors, 1e-100))
+
+
+class L1(SparsePenalty):
+    """The l1 norm, R(β) = Σ_j |β_j|."""
+
+    def __init__(self) -> None:
+        super().__init__()

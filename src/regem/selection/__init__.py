@@ -1,0 +1,1 @@
+"""The choice of columns, strength and number of components."""

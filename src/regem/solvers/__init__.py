@@ -1,0 +1,1 @@
+"""Minimisers of a quadratic plus a penalty: the M-step."""

@@ -1,0 +1,68 @@
+"""The forms of the M-step's quadratic, ½·βᵀGβ - ⟨c, β⟩, and a solver's answer."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from regem.arrays import Array
+
+
+class Solution(NamedTuple):
+    """A solver's coefficients, and whether they are optimal to its tolerance."""
+
+    coef: Array
+    optimal: bool
+
+
+class Quadratic(Protocol):
+    """½·βᵀGβ - ⟨c, β⟩, known by c and by products with G."""
+
+    @property
+    def linear(self) -> Array:
+        """c, shaped like β."""
+
+    def product(self, coef: Array, /) -> Array:
+        """G·coef, shaped like β."""
+
+
+class DiagonalQuadratic(NamedTuple):
+    """G = diag(curvature), so that the M-step is one proximal map."""
+
+    curvature: Array | float
+    linear: Array
+
+    def product(self, coef: Array) -> Array:
+        return self.curvature * coef
+
+
+class GramQuadratic(NamedTuple):
+    """G written out, for a working set of coefficients."""
+
+    gram: Array
+    linear: Array
+
+    def product(self, coef: Array) -> Array:
+        return (self.gram @ coef.ravel()).reshape(coef.shape)
+
+
+class RowQuadratic(NamedTuple):
+    """G = Σ_i weights_i·rows_i·rows_iᵀ + diag(diagonal), never written out. `rows` has shape (n, β.size)."""
+
+    rows: Array
+    weights: Array
+    linear: Array
+    diagonal: Array | None = None
+
+    def product(self, coef: Array) -> Array:
+        product = (self.weights * (self.rows @ coef.ravel())) @ self.rows
+        if self.diagonal is not None:
+            product += self.diagonal * coef.ravel()
+        return product.reshape(coef.shape)
+
+    def restricted(self, positions: Array) -> GramQuadratic:
+        """The quadratic in the coefficients at `positions`, with the others held at zero."""
+        rows = self.rows[:, positions]
+        gram = (rows.T * self.weights) @ rows
+        if self.diagonal is not None:
+            gram += np.diag(self.diagonal[positions])
+        return GramQuadratic(gram, self.linear.ravel()[positions])
