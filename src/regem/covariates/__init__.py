@@ -1,0 +1,1 @@
+"""What the observed entries of a row say about its hidden ones. Nothing here sees a response."""

@@ -1,0 +1,149 @@
+"""Factor analysis of a standardised table with holes: x = μ + Λf + e, f ~ N(0, I), e_j ~ N(0, ψ_j)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array, compiled
+
+MAX_FACTORS = 32  # The work on a row grows with the square; neighbours pick up the structure beyond.
+ROWS_PER_FACTOR = 5  # With fewer observed entries for each loading, its noise outweighs what it predicts.
+PROMINENCE = 2.0  # A factor's eigenvalue over a late one's. Noise and long chains of neighbours stay under this.
+SPARE_DIRECTIONS = 8  # Iterated beside the wanted ones, to speed them up and to give the late eigenvalue.
+MIN_UNIQUENESS = 1e-4  # Keeps a duplicated column from pinning a factor with infinite precision.
+POWER_STEPS = 3  # The eigenvectors only start the fit, and a rough start is enough.
+MAX_SWEEPS = 12
+SETTLED = 0.02  # Stop when a sweep lowers the mean log uniqueness by less.
+
+
+class Factors(NamedTuple):
+    """The parameters μ (p,), Λ (p, r) and ψ (p,). With r = 0 the columns are independent."""
+
+    offset: Array
+    loadings: Array
+    uniqueness: Array
+
+
+def no_factors(n_columns: int) -> Factors:
+    """Independent columns of mean 0 and variance 1."""
+    return Factors(np.zeros(n_columns), np.zeros((n_columns, 0)), np.ones(n_columns))
+
+
+def factor_posterior(factors: Factors, values: Array, observed: Array) -> tuple[Array, Array]:
+    """Each row's scores f_i (n, r) and their covariance S_i (n, r, r), given its observed entries.
+
+    S_i = (I + Σ_j λ_jλ_jᵀ/ψ_j)⁻¹ and f_i = S_i·Σ_j λ_j(x_ij - μ_j)/ψ_j, with sums over the observed j.
+    `values` holds zeros where the 0/1 array `observed` does.
+    """
+    weighted = factors.loadings / factors.uniqueness[:, None]
+    precision = _masked_sums(observed, weighted[:, :, None] * factors.loadings[:, None, :])
+    covariance = np.linalg.inv(precision + np.eye(weighted.shape[1]))
+    evidence = values @ weighted - observed @ (weighted * factors.offset[:, None])
+    return np.matmul(covariance, evidence[:, :, None])[:, :, 0], covariance
+
+
+def split_holes(block: Array, dtype: type = np.float64) -> tuple[Array, Array]:
+    """The block with zeros in its holes, and its 0/1 array of observed entries."""
+    values = np.array(block, dtype=dtype, order="C")
+    return values, _zero_holes(values.ravel()).reshape(values.shape)
+
+
+def unit_columns(table: Array) -> Array:
+    """The table's columns as float32 rows (p, n) of length 1, with zeros in the holes."""
+    unit, _ = split_holes(table.T, np.float32)
+    unit /= np.maximum(np.sqrt(np.einsum("ji,ji->j", unit, unit)), np.finfo(np.float32).tiny)[:, None]
+    return unit
+
+
+def most_factors(n_rows: int, n_columns: int) -> int:
+    """The largest rank to try. The square root keeps the (p, r, r) sums about as large as the sample."""
+    return min(MAX_FACTORS, n_rows // ROWS_PER_FACTOR, n_columns // 2, int(1.5 * np.sqrt(n_rows)))
+
+
+def prominent_scores(table: Array, most: int) -> Array:
+    """Scores (n, ≤ most) on the principal components of a table with NaN that stand clear of the later ones.
+
+    The subspace iteration starts from the longest rows and not from random vectors, so that the answer does not
+    depend on the order of rows or columns.
+    """
+    unit = unit_columns(table)
+    longest = np.argsort(-np.einsum("ji,ji->i", unit, unit))[: most + SPARE_DIRECTIONS]
+    projected = unit[:, longest]
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(unit.T @ projected).Q
+        projected = unit @ basis
+    eigenvalues, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
+    reference = max(eigenvalues[: len(eigenvalues) // 4 + 1][-1], MIN_UNIQUENESS)
+    rank = min(most, int(np.count_nonzero(eigenvalues > PROMINENCE * reference)))
+    return basis @ rotation[:, ::-1][:, :rank] * np.sqrt(len(table))
+
+
+def fit_factors(sample: Array, scores: Array) -> Factors:
+    """Fit a standardised sample with NaN by alternating regressions, from a guess (n, r) at its scores."""
+    values, observed = split_holes(sample)
+    factors = _regress_columns(values, observed, scores, np.zeros((*scores.shape, scores.shape[1])))
+    for _ in range(MAX_SWEEPS):
+        previous = factors
+        factors = _regress_columns(values, observed, *factor_posterior(factors, values, observed))
+        if np.log(previous.uniqueness / factors.uniqueness).mean() < SETTLED:
+            break
+    return factors
+
+
+def take_out(factors: Factors, sample: Array) -> tuple[Array, Array]:
+    """The sample's scores (n, r), and its residuals x - μ - Λf below r extra rows.
+
+    Scores that were fitted to a row shrink its residuals and make them oppose each other, by λ_jᵀSλ_k. The extra
+    rows put that back into any covariance computed from the residuals.
+    """
+    values, observed = split_holes(sample)
+    scores, covariance = factor_posterior(factors, values, observed)
+    counts = observed.sum(axis=0)
+    mean_covariance = _masked_sums(observed.T, covariance) / np.maximum(counts, 1)[:, None, None]
+    root = np.linalg.cholesky(mean_covariance + 1e-12 * np.eye(scores.shape[1]))
+    absorbed = np.einsum("jab,ja->bj", root, factors.loadings) * counts / np.sqrt(len(sample))
+    residuals = np.concatenate([absorbed, sample], dtype=np.float32)
+    residuals[len(absorbed) :] -= np.column_stack([scores, np.ones(len(sample))]) @ np.vstack(
+        [factors.loadings.T, factors.offset]
+    )
+    return scores, residuals
+
+
+def _regress_columns(values: Array, observed: Array, scores: Array, covariance: Array) -> Factors:
+    """Regress each column on g = (f, 1): (λ_j, μ_j) = (Σ_i E[g_i g_iᵀ])⁻¹·Σ_i x_ij·g_i over its observed rows.
+
+    The scores are whitened first, which spares the many sweeps that their scale would otherwise take to settle.
+    A column with too few observed entries stays independent of the factors.
+    """
+    n_rows, rank = scores.shape
+    scores = scores - scores.mean(axis=0)
+    whiten = np.linalg.inv(np.linalg.cholesky(scores.T @ scores / n_rows + covariance.mean(axis=0)))
+    design = np.column_stack([scores @ whiten.T, np.ones(n_rows)])
+    moments = design[:, :, None] * design[:, None, :]
+    moments[:, :rank, :rank] += whiten @ covariance @ whiten.T
+    gram, cross = _masked_sums(observed.T, moments), values.T @ design
+    counts, squares = gram[:, rank, rank], np.einsum("ij,ij->j", values, values)
+    fitted = (counts > 2 * (rank + 1)) & (squares > 0)
+    solution, uniqueness = np.zeros_like(cross), np.ones(len(cross))
+    solution[fitted] = np.linalg.solve(gram[fitted] + MIN_UNIQUENESS * np.eye(rank + 1), cross[fitted, :, None])[..., 0]
+    uniqueness[fitted] = (squares - np.einsum("jk,jk->j", solution, cross))[fitted] / (counts[fitted] - rank - 1)
+    return Factors(solution[:, rank].copy(), solution[:, :rank].copy(), np.maximum(uniqueness, MIN_UNIQUENESS))
+
+
+def _masked_sums(mask: Array, symmetric: Array) -> Array:
+    """Σ_b mask[a, b]·symmetric[b] for each a, as one matrix product over the lower triangles."""
+    size = symmetric.shape[1]
+    lower, upper = np.tril_indices(size)
+    position = np.empty((size, size), dtype=np.intp)
+    position[lower, upper] = position[upper, lower] = np.arange(len(lower))
+    return (mask @ symmetric[:, lower, upper])[:, position]
+
+
+@compiled
+def _zero_holes(values: Array) -> Array:
+    """Zero the NaN in place and return the 0/1 array of the rest: without branches, which holes at random defeat."""
+    observed = np.empty_like(values)
+    for i in range(len(values)):
+        present = values[i] == values[i]
+        observed[i], values[i] = present, values[i] if present else 0
+    return observed

@@ -1,0 +1,191 @@
+"""The covariate model: a few factors, plus a few neighbours for each column.
+
+A hidden entry is predicted in two stages. The row's observed entries give its factor scores f. What the factors
+leave over in the column's observed neighbours N then predicts what they leave over in the column itself:
+
+    E[x_j] = μ_j + λ_jᵀf + wᵀ(x_N - μ_N - Λ_N·f)        w = Ψ_NN⁻¹·Ψ_Nj
+    Var[x_j] = Ψ_jj - wᵀΨ_Nj + gᵀSg                     g = λ_j - Λ_Nᵀw
+
+with Ψ the group's covariance and S that of the scores. All columns are standardised, and the model holds a fixed
+number of values for each.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array, compiled
+from regem.covariates.factors import Factors, factor_posterior, no_factors, split_holes
+from regem.covariates.neighbours import Neighbours, no_neighbours
+
+
+class CovariateModel(NamedTuple):
+    """A distribution for the standardised columns. `inflation` scales its variances to the errors seen out of sample."""
+
+    factors: Factors
+    neighbours: Neighbours
+    inflation: float = 1.0
+
+
+class _Evidence(NamedTuple):
+    """What some rows say about w target columns. `members` indexes the u columns that their groups use."""
+
+    residuals: Array  # (u, n), NaN in the holes
+    members: Array  # (w, m + 1)
+    groups: Array  # (w, m + 1, m + 1)
+    loadings: Array  # (u, r)
+    score_covariance: Array  # (n, r, r)
+
+
+def independent_columns(n_columns: int) -> CovariateModel:
+    """The paper's x ~ N(0, I)."""
+    factors = no_factors(n_columns)
+    return CovariateModel(factors, no_neighbours(factors.uniqueness))
+
+
+def columns_needed(model: CovariateModel, columns: Array) -> Array:
+    """The sorted columns that `condition` reads in order to fill the given ones."""
+    if model.factors.loadings.size:
+        return np.arange(len(model.factors.offset))
+    members = model.neighbours.members[columns]
+    return np.unique(members[members >= 0])
+
+
+def condition(model: CovariateModel, block: Array, columns: Array) -> tuple[Array, Array]:
+    """The means and variances (n, w) of the given columns, given each row's observed entries.
+
+    `block` holds the rows' `columns_needed`, with NaN. An observed entry is its own mean, and has variance 0.
+    """
+    mean, fitted, evidence = _gather(model, block, columns)
+    variance = _fill(mean, fitted, *evidence)
+    return mean.T, model.inflation * variance.T
+
+
+def combination_variance(model: CovariateModel, block: Array, columns: Array, coef: Array) -> Array:
+    """Var[⟨x, β_k⟩] (n, K) for `coef` (K, w), given each row's observed entries.
+
+    It counts the covariance between hidden entries that share factors or are neighbours.
+    """
+    *_, evidence = _gather(model, block, columns)
+    spread = np.zeros((len(coef), len(evidence.residuals)))
+    spread[:, evidence.members[:, 0]] = coef
+    return model.inflation * np.column_stack([_combine(beta, *evidence) for beta in spread])
+
+
+def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array, Array, _Evidence]:
+    """The target columns (w, n), the factors' prediction of them, and the rest of what the kernels read."""
+    factors, members = model.factors, model.neighbours.members[columns]
+    if factors.loadings.size:
+        scores, covariance = factor_posterior(factors, *split_holes(block))
+    else:
+        scores, covariance = np.zeros((len(block), 0)), np.zeros((len(block), 0, 0))
+    used = np.unique(members[members >= 0])
+    members = np.where(members >= 0, np.searchsorted(used, members), -1)
+    values = np.ascontiguousarray(block.T[np.searchsorted(columns_needed(model, columns), used)], dtype=np.float64)
+    fitted = factors.loadings[used] @ scores.T + factors.offset[used, None]
+    groups = model.neighbours.covariance[columns]
+    evidence = _Evidence(values - fitted, members, groups, factors.loadings[used], np.ascontiguousarray(covariance))
+    return values[members[:, 0]], fitted[members[:, 0]], evidence
+
+
+@compiled
+def _regressions(
+    residuals: Array, group: Array, covariance: Array, loadings: Array
+) -> tuple[Array, Array, Array, Array]:
+    """Regress a group's first column on its observed neighbours, in each row that hides it.
+
+    Returns those rows, their patterns (bit k is set if member k is observed) and two tables by pattern. The first
+    is the column's row of the covariance swept on the observed members: it holds w at those members, and the
+    conditional covariances at the hidden ones. The second is g = λ_j - Λ_Nᵀw.
+    """
+    size, rank = (group >= 0).sum(), loadings.shape[1]
+    rows, count = np.empty(residuals.shape[1], np.int64), 0
+    for i in range(len(rows)):
+        rows[count] = i
+        count += np.isnan(residuals[group[0], i])
+    rows, patterns = rows[:count], np.zeros(count, np.int64)
+    for k in range(1, size):
+        for h in range(count):
+            patterns[h] |= (not np.isnan(residuals[group[k], rows[h]])) << k
+    swept, exposure = np.empty((1 << size, size, size)), np.empty((1 << size, rank))
+    swept[0], exposure[0] = covariance[:size, :size], loadings[group[0]]
+    for k in range(1, size if count else 0):
+        for before in range(0, 1 << k, 2):
+            after = before | 1 << k
+            _sweep(swept[before], k, swept[after])
+            for a in range(rank):
+                exposure[after, a] = exposure[0, a]
+                for b in range(1, k + 1):
+                    exposure[after, a] -= (after >> b & 1) * swept[after, 0, b] * loadings[group[b], a]
+    return rows, patterns, swept[:, 0], exposure
+
+
+@compiled
+def _sweep(matrix: Array, k: int, out: Array) -> None:
+    """The sweep operator on pivot k: out_ab = A_ab - A_ak·A_kb/A_kk, out_ak = out_ka = A_ak/A_kk, out_kk = -1/A_kk."""
+    inverse = 1 / matrix[k, k]
+    for a in range(len(matrix)):
+        for b in range(len(matrix)):
+            out[a, b] = matrix[a, b] - matrix[a, k] * inverse * matrix[k, b]
+    for a in range(len(matrix)):
+        out[a, k] = out[k, a] = matrix[a, k] * inverse
+    out[k, k] = -inverse
+
+
+@compiled
+def _quadratic(covariances: Array, i: int, vectors: Array, h: int) -> float:
+    """gᵀSg for S = covariances[i] and g = vectors[h]."""
+    total = 0.0
+    for a in range(vectors.shape[1]):
+        for b in range(vectors.shape[1]):
+            total += vectors[h, a] * covariances[i, a, b] * vectors[h, b]
+    return total
+
+
+@compiled
+def _fill(
+    mean: Array,
+    fitted: Array,
+    residuals: Array,
+    members: Array,
+    groups: Array,
+    loadings: Array,
+    score_covariance: Array,
+) -> Array:
+    """Write the conditional means into the holes of `mean` (w, n), and return the conditional variances."""
+    variance = np.zeros(mean.shape)
+    for t, group in enumerate(members):
+        rows, patterns, swept, exposure = _regressions(residuals, group, groups[t], loadings)
+        for h, i in enumerate(rows):
+            mean[t, i] = fitted[t, i]
+            variance[t, i] = swept[patterns[h], 0] + _quadratic(score_covariance, i, exposure, patterns[h])
+        for k in range(1, swept.shape[1]):
+            for h in range(len(rows)):
+                term = swept[patterns[h], k] * residuals[group[k], rows[h]]
+                mean[t, rows[h]] += 0.0 if np.isnan(term) else term
+    return variance
+
+
+@compiled
+def _combine(
+    beta: Array,
+    residuals: Array,
+    members: Array,
+    groups: Array,
+    loadings: Array,
+    score_covariance: Array,
+) -> Array:
+    """Σ_jk β_j·β_k·Cov[e_j, e_k] + dᵀSd with d = Σ_j β_j·g_j, over the hidden entries of each row."""
+    n_rows = residuals.shape[1]
+    variance, direction = np.zeros(n_rows), np.zeros((n_rows, loadings.shape[1]))
+    for t, group in enumerate(members):
+        rows, patterns, swept, exposure = _regressions(residuals, group, groups[t], loadings)
+        for h, i in enumerate(rows):
+            for k in range(swept.shape[1]):
+                if not patterns[h] >> k & 1:
+                    variance[i] += beta[group[0]] * beta[group[k]] * swept[patterns[h], k]
+            for a in range(loadings.shape[1]):
+                direction[i, a] += beta[group[0]] * exposure[patterns[h], a]
+    for i in range(n_rows):
+        variance[i] = max(variance[i], 0.0) + _quadratic(score_covariance, i, direction, i)
+    return variance

@@ -1,0 +1,104 @@
+"""Each column's few most correlated columns, and the covariance of that small group."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array, compiled
+from regem.covariates.factors import MIN_UNIQUENESS, split_holes, unit_columns
+
+MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% hidden, a whole side is hidden only 9% of the time.
+SEARCH_WIDTH = 4096  # A wider table is searched among the columns this near, which keeps the time linear in its width.
+SEARCH_ROWS = 1000  # Enough to tell a correlation of 0.15 from noise.
+COLUMNS_AT_ONCE = 256  # Bounds the slab of correlations held in memory.
+MARGIN = 0.5  # Standard errors beyond the largest correlation that noise gives among this many columns.
+
+
+class Neighbours(NamedTuple):
+    """Row j of `members` (p, m + 1) is j and then its neighbours, padded with -1.
+
+    `covariance` (p, m + 1, m + 1) is the covariance of those columns, once the factors are taken out.
+    """
+
+    members: Array
+    covariance: Array
+
+
+def no_neighbours(variance: Array) -> Neighbours:
+    """Every column on its own."""
+    return Neighbours(np.arange(len(variance))[:, None], variance[:, None, None])
+
+
+def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
+    """Learn the groups from a sample (n, p) of residuals with NaN, whose columns have the given variances.
+
+    Correlations taken pair by pair need not fit together, so each group's eigenvalues are floored.
+    """
+    members = _search(residuals[:SEARCH_ROWS])
+    if members.shape[1] == 1:
+        return no_neighbours(variance)
+    correlation = _pairwise_correlations(*split_holes(residuals.T, np.float32), members)
+    eigenvalues, vectors = np.linalg.eigh(correlation)
+    floor = np.maximum(-2 * eigenvalues[:, :1], MIN_UNIQUENESS)
+    correlation = vectors * np.maximum(eigenvalues, floor)[:, None, :] @ vectors.transpose(0, 2, 1)
+    spread = np.sqrt(variance)[members]
+    return Neighbours(members, correlation * spread[:, :, None] * spread[:, None, :])
+
+
+def _search(residuals: Array) -> Array:
+    """The members of each group: the columns whose correlation with it passes (√(2 log p) + margin)/√n."""
+    n_rows, n_columns = residuals.shape
+    unit = unit_columns(residuals)
+    threshold = (np.sqrt(2 * np.log(min(n_columns, 2 * SEARCH_WIDTH))) + MARGIN) / np.sqrt(n_rows)
+    members = np.full((n_columns, MAX_NEIGHBOURS + 1), -1)
+    members[:, 0] = np.arange(n_columns)
+    strengths = np.full((n_columns, MAX_NEIGHBOURS + 1), threshold, dtype=np.float32)
+    for first in range(0, n_columns, COLUMNS_AT_ONCE):
+        last = first + COLUMNS_AT_ONCE
+        _keep_strongest(unit[first:last] @ unit[first : last + SEARCH_WIDTH].T, first, members, strengths)
+    return np.ascontiguousarray(members[:, (members >= 0).any(axis=0)])
+
+
+@compiled
+def _keep_strongest(slab: Array, first: int, members: Array, strengths: Array) -> None:
+    """Offer each pair of the slab, whose corner is (first, first), to both columns' sorted lists."""
+    weakest = strengths[:, -1].copy()
+    for a in range(slab.shape[0]):
+        for b in range(a + 1, slab.shape[1]):
+            strength = abs(slab[a, b])
+            if strength > weakest[first + a] or strength > weakest[first + b]:
+                for column, other in ((first + a, first + b), (first + b, first + a)):
+                    slot = members.shape[1] - 1
+                    if strength > weakest[column]:
+                        while slot > 1 and strengths[column, slot - 1] < strength:
+                            members[column, slot] = members[column, slot - 1]
+                            strengths[column, slot] = strengths[column, slot - 1]
+                            slot -= 1
+                        members[column, slot], strengths[column, slot] = other, strength
+                        weakest[column] = strengths[column, -1]
+
+
+@compiled
+def _pairwise_correlations(values: Array, observed: Array, members: Array) -> Array:
+    """Σ x_a·x_b / √(Σ x_a²·Σ x_b²) within each group, all three sums over the rows that hold both a and b.
+
+    With the same rows in all three the error shrinks as 1 - ρ², so nearly collinear columns stay usable.
+    """
+    n_columns, size = members.shape
+    correlation = np.zeros((n_columns, size, size))
+    for j in range(n_columns):
+        for a in range(size):
+            correlation[j, a, a] = 1.0
+            if members[j, a] < 0:
+                continue
+            for b in range(a):
+                first, second = values[members[j, a]], values[members[j, b]]
+                has_first, has_second = observed[members[j, a]], observed[members[j, b]]
+                cross = first_squares = second_squares = np.float32(0)
+                for i in range(len(first)):
+                    cross += first[i] * second[i]
+                    first_squares += first[i] * first[i] * has_second[i]
+                    second_squares += second[i] * second[i] * has_first[i]
+                if first_squares * second_squares > 0:
+                    correlation[j, a, b] = correlation[j, b, a] = cross / np.sqrt(first_squares * second_squares)
+    return correlation

@@ -1,0 +1,70 @@
+"""Conditioning, against the formulas for a Gaussian whose covariance is written out."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from regem.covariates.factors import Factors, no_factors
+from regem.covariates.model import CovariateModel, columns_needed, combination_variance, condition, independent_columns
+from regem.covariates.neighbours import Neighbours, no_neighbours
+
+P = 6
+
+
+def factor_model(rng):
+    factors = Factors(rng.normal(size=P), rng.normal(size=(P, 2)), rng.uniform(0.1, 1, P))
+    covariance = factors.loadings @ factors.loadings.T + np.diag(factors.uniqueness)
+    return CovariateModel(factors, no_neighbours(factors.uniqueness)), covariance
+
+
+def neighbour_model(rng):
+    """Two unrelated cliques, of four columns and of two."""
+    root = rng.normal(size=(P, 9))
+    clique = np.arange(P) // 4
+    covariance = root @ root.T * (clique[:, None] == clique)
+    members = np.full((P, 4), -1)
+    for j in range(P):
+        group = [j] + [k for k in range(P) if k != j and clique[k] == clique[j]]
+        members[j, : len(group)] = group
+    groups = covariance[members[:, :, None], members[:, None, :]]
+    return CovariateModel(no_factors(P), Neighbours(members, groups)), covariance
+
+
+def independent_model(_):
+    return independent_columns(P), np.eye(P)
+
+
+def exact_conditional(mean, covariance, row):
+    seen = ~np.isnan(row)
+    gain = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen]).T
+    return mean + gain @ (row - mean)[seen], covariance - gain @ covariance[seen]
+
+
+@pytest.mark.parametrize("make", [factor_model, neighbour_model, independent_model])
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 10_000))
+def test_conditioning_is_exact_where_the_model_is_one_gaussian(make, seed):
+    rng = np.random.default_rng(seed)
+    model, covariance = make(rng)
+    X = np.where(rng.random((8, P)) < np.linspace(0, 1, 8)[:, None], np.nan, rng.normal(size=(8, P)))
+    columns = rng.permutation(P)[: rng.integers(1, P + 1)]
+    coef = rng.normal(size=(2, len(columns)))
+    block = X[:, columns_needed(model, columns)]
+    mean, variance = condition(model, block, columns)
+    combined = combination_variance(model, block, columns, coef)
+    for i, row in enumerate(X):
+        exact_mean, exact_covariance = exact_conditional(model.factors.offset, covariance, row)
+        exact_covariance = exact_covariance[np.ix_(columns, columns)]
+        assert_allclose(mean[i], exact_mean[columns], atol=1e-9)
+        assert_allclose(variance[i], np.diag(exact_covariance), atol=1e-9)
+        assert_allclose(combined[i], np.diag(coef @ exact_covariance @ coef.T), atol=1e-9)
+
+
+def test_no_columns_need_no_work():
+    model, _ = neighbour_model(np.random.default_rng(0))
+    columns = np.array([], dtype=int)
+    block = np.empty((3, len(columns_needed(model, columns))))
+    assert condition(model, block, columns)[0].shape == (3, 0)
+    assert_allclose(combination_variance(model, block, columns, np.empty((1, 0))), np.zeros((3, 1)))
