@@ -44,7 +44,7 @@ def factor_posterior(factors: Factors, values: Array, observed: Array) -> tuple[
 
 def split_holes(block: Array, dtype: type = np.float64) -> tuple[Array, Array]:
     """The block with zeros in its holes, and its 0/1 array of observed entries."""
-    values = np.array(block, dtype=dtype, order="C")
+    values: Array = np.array(block, dtype=dtype, order="C")
     return values, _zero_holes(values.ravel()).reshape(values.shape)
 
 

@@ -20,7 +20,7 @@ from regem.covariates.neighbours import Neighbours, no_neighbours
 
 
 class CovariateModel(NamedTuple):
-    """A distribution for the standardised columns. `inflation` scales its variances to the errors seen out of sample."""
+    """A distribution of the standardised columns. `inflation` scales its variances to held-out errors."""
 
     factors: Factors
     neighbours: Neighbours
