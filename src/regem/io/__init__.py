@@ -1,0 +1,1 @@
+"""Tables and arrays in; model files and result tables out."""

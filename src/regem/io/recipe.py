@@ -1,0 +1,184 @@
+"""What each column of a file is for. A recipe is learned from the training file and stored with the model."""
+
+import fnmatch
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regem.io.encoding import MISSING_LEVEL, NOT_NUMBERS_ADVICE, Encoding, labels, level_codes, numbers
+from regem.io.identifiers import find_identifiers, holds_measurements
+from regem.io.source import Source
+from regem.io.table import LISTED_NAMES, Table, counted, quoted
+from regem.io.transforms import transform
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user said about the columns.
+
+    `roles` maps an option that takes one column (target, offset, trials, groups, weights, init) to its name.
+    `required` maps an option to columns that must be among the features.
+    """
+
+    roles: Mapping[str, str] = field(default_factory=dict)
+    required: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    columns: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    identifiers: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    adjust: Sequence[str] = ()
+    transforms: Sequence[str] = ()
+    text_as_features: bool = True
+
+
+def select(table: Table, entries: Sequence[str], option: str) -> list[int]:
+    """The columns that an option names. An entry is a name, or a comma-separated list of names and patterns."""
+    columns = []
+    for entry in entries:
+        parts = [entry] if table.position(entry) is not None else [part.strip() for part in entry.split(",")]
+        for part in filter(None, parts):
+            is_pattern = "*" in part and table.position(part) is None
+            matches = fnmatch.filter(table.names, part.replace("[", "[[]")) if is_pattern else []
+            columns += [table.find(name, f"--{option}") for name in matches or [part]]
+    return list(dict.fromkeys(columns))
+
+
+def find_role(table: Table, role: str, name: str) -> int:
+    """The one column that plays a role."""
+    column = table.find(name, f"--{role}")
+    if table.names[column] in table.repeated:
+        raise ValueError(f"More than one column is named {table.names[column]!r}. Rename or delete the others.")
+    return column
+
+
+class Recipe(NamedTuple):
+    """All that is needed to prepare a new file as the training file was.
+
+    Attributes
+    ----------
+    features, covariates : Encoding
+        The columns that are fitted, and those that clusters are adjusted for.
+    roles : dict
+        The column of each of target, offset, trials and groups that the fit had.
+    carried : list of str
+        The columns that are copied to the output.
+    target_levels : list of str
+        For a response of two words, those that stand for 0 and 1.
+    transpose, missing
+        The reading options that describe the data, and not one file of it.
+    """
+
+    features: Encoding
+    covariates: Encoding
+    roles: dict[str, str]
+    carried: list[str]
+    target_levels: list[str]
+    transpose: bool = False
+    missing: tuple[str, ...] = ()
+
+    def matrix(self, source: Source) -> Any:
+        """The features of every row."""
+        if source.matrix is None:
+            return self.features.apply(source.table)
+        names, shape = self.features.columns, source.matrix.shape
+        if self.features.levels or math.prod(shape[1:]) != len(names):
+            needs = "a table with its categories" if self.features.levels else counted(len(names), "column")
+            raise ValueError(f"The model needs {needs}, but the file holds a matrix of shape {shape}.")
+        return transform(
+            source.matrix,
+            self.features.transforms,
+            lambda row, column: f"Column {names[column]!r} has too low a value at row {row + 1}",
+        )
+
+    def vector(self, table: Table, role: str) -> np.ndarray:
+        """The column of a role. Only the target may have holes."""
+        column = find_role(table, role, self.roles[role])
+        if role != "target" and (holes := table.missing(column)).any():
+            place = table.locate(int(holes.argmax()), column)
+            raise ValueError(f"Column {table.names[column]!r}, given to --{role}, has no value at {place}.")
+        if role in ("groups", "init"):
+            return np.unique(labels(table, column), return_inverse=True)[1]
+        if role == "target" and self.target_levels:
+            return level_codes(table, column, self.target_levels)
+        return numbers(table, [column])[:, 0].astype(float)
+
+
+def matrix_names(shape: Sequence[int]) -> list[str]:
+    """Names for features that have none, counted from 1: x1, x2 or x1_1, x1_2."""
+    return ["x" + "_".join(str(i + 1) for i in index) for index in np.ndindex(*shape)]
+
+
+def _target_levels(table: Table, column: int) -> list[str]:
+    """The words for 0 and 1, in alphabetical order as R has them: no before yes, alive before dead."""
+    if not table.is_text[column]:
+        return []
+    levels = sorted(set(labels(table, column)) - {MISSING_LEVEL}, key=str.casefold)
+    if len(levels) != 2:
+        raise ValueError(f"The response {table.names[column]!r} holds text ({quoted(levels)}). It must hold numbers.")
+    return levels
+
+
+def _category_notes(encoding: Encoding) -> list[str]:
+    if len(encoding.levels) > LISTED_NAMES:
+        return [f"Categories, each level compared with the commonest: {quoted(encoding.levels)}."]
+    return [
+        f"{name!r} is a category with {counted(len(levels), 'level')}, each compared with {levels[0]!r}."
+        + (" Its empty cells count as a level." if MISSING_LEVEL in levels else "")
+        for name, levels in encoding.levels.items()
+    ]
+
+
+def learn_recipe(source: Source, choices: Choices) -> tuple[Recipe, list[str]]:
+    """Decide what each column is for. Also returns sentences that tell the user what was decided."""
+    table, names = source.table, source.table.names
+    roles = {role: find_role(table, role, name) for role, name in choices.roles.items()}
+    adjust, categorical = select(table, choices.adjust, "adjust"), select(table, choices.categorical, "categorical")
+    listed, dropped = select(table, choices.columns, "columns"), select(table, choices.drop, "drop")
+    carried = select(table, choices.identifiers, "id")
+    taken = {*roles.values(), *adjust, *dropped, *carried}
+
+    required = set()
+    for option, entries in choices.required.items():
+        required.update(columns := select(table, entries, option))
+        if clash := [names[column] for column in columns if column in taken]:
+            raise ValueError(f"--{option} names {quoted(clash)}, which another option takes out of the features.")
+    spoken_for = {*taken, *listed, *required, *categorical}
+    offered = [column for column in range(source.n_own) if column not in spoken_for]
+    if not listed and (measured := [j for j in offered if table.is_text[j] and holds_measurements(table, j)]):
+        numbers(table, measured, NOT_NUMBERS_ADVICE)
+    carried += [column for column in find_identifiers(table) if column not in spoken_for]
+    notes = [f"Set aside as identifiers: {quoted(names[column] for column in carried)}."] if carried else []
+
+    offered = [] if listed else [column for column in offered if column not in carried]
+    if not choices.text_as_features and (text := [column for column in offered if table.is_text[column]]):
+        notes.append(f"Text is not clustered, only copied to the output: {quoted(names[column] for column in text)}.")
+        carried += text
+    wanted = {*offered, *listed, *required, *(() if listed else categorical)} - taken - set(carried)
+    if source.matrix is None:
+        features = Encoding.learn(table, sorted(wanted), set(categorical), choices.transforms)
+    elif wanted or dropped:
+        raise ValueError("A file of arrays is fitted as it is. To choose or add columns, save it as a table.")
+    else:
+        features = Encoding(matrix_names(source.matrix.shape[1:]), {}, list(choices.transforms))
+    if not len(features.owners()):
+        raise ValueError(
+            f"No column is left to fit. The file's columns were read as {quoted(names)}; "
+            "if that is wrong, see --delimiter, --header-row and --columns."
+        )
+    covariates = Encoding.learn(table, adjust, set(categorical))
+
+    notes += _category_notes(features) + _category_notes(covariates)
+    if table.repeated:
+        notes.append(f"Repeated column names were numbered, as in '{table.repeated[0]} (2)': {quoted(table.repeated)}.")
+    if choices.transforms:
+        notes.append(f"The measurements were transformed by {', then '.join(choices.transforms)}.")
+    target_levels = _target_levels(table, roles["target"]) if "target" in roles else []
+    if target_levels:
+        notes.append(f"The response is 1 for {target_levels[1]!r} and 0 for {target_levels[0]!r}.")
+    if "groups" in roles:
+        carried.append(roles["groups"])
+    role_names = {role: names[column] for role, column in roles.items()}
+    return Recipe(features, covariates, role_names, [names[j] for j in sorted(set(carried))], target_levels), notes
