@@ -29,10 +29,10 @@ class Design:
         self.shape = storage.shape
         self.inverse_scale = np.divide(1, scale, out=np.zeros(scale.size), where=scale > 0)
 
-    @classmethod
-    def of_standardized(cls, Z: Array) -> "Design":
-        """The design of a local array that needs no more scaling."""
-        return cls(DenseStorage(Z), np.zeros(Z.shape[1]), np.ones(Z.shape[1]), bool(np.isnan(Z).any()))
+    def subset(self, rows: Array | None, columns: Array | None) -> "Design":
+        """The design of a local copy of the given rows and columns; None means all."""
+        Z = self.take(rows, columns)
+        return Design(DenseStorage(Z), np.zeros(Z.shape[1]), np.ones(Z.shape[1]), self.has_holes)
 
     def take(self, rows: Array | None, columns: Array | None) -> Array:
         """A new array of Z's given rows and columns, with NaN where X has it; None means all."""
@@ -70,8 +70,12 @@ class Design:
         """`rows` with the given columns of Z as their X, after a column of ones if `intercept`."""
         if self.shape[0] * columns.size > WORKING_ENTRIES and rows.groups is None:
             return _Streamed(self, rows, columns, intercept)
-        small = self._small is not None and not self.has_holes
-        return self.block(rows, self._small.T[columns].T if small else self.take(None, columns), intercept)  # type: ignore[union-attr]
+        small = None if self.has_holes else self._small
+        return self.block(rows, self.take(None, columns) if small is None else small.T[columns].T, intercept)
+
+    def stream(self, rows: Block) -> Source:
+        """`rows` with all of Z as their X, made block by block. A group's rows may fall in several blocks."""
+        return _Streamed(self, rows, None, False)
 
     def block(self, rows: Block, Z: Array, intercept: bool) -> Block:
         """`rows` with Z as their X, each column contiguous."""
@@ -113,7 +117,7 @@ class _Streamed:
 
     design: Design
     rows: Block
-    columns: Array
+    columns: Array | None
     intercept: bool
 
     def map(self, function: Callable[[Block], T]) -> Iterable[T]:
@@ -124,6 +128,8 @@ class _Streamed:
 
     def _on_storage(self, function: Callable[[Block], T]) -> Callable[[Any, slice], T]:
         def apply(X: Any, rows: slice) -> T:
+            if self.columns is None:
+                return function(self.rows.rows(rows)._replace(X=self.design.standardize(X.astype(np.float64), None)))
             Z = self.design.standardize(X[:, self.columns].astype(np.float64), self.columns)
             return function(self.design.block(self.rows.rows(rows), Z, self.intercept))
 

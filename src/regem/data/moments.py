@@ -49,7 +49,7 @@ def column_moments(storage: Storage, weights: Array | None = None) -> Moments:
         observed, holes = np.full(n_columns, w.sum()), np.zeros(n_columns)
         first = w @ centred
         if not np.isfinite(first).all():
-            _refuse_infinity(block, rows)
+            _refuse(np.isinf(block), rows, "infinity")
             hidden = np.isnan(centred)
             np.copyto(centred, 0.0, where=hidden)
             observed, holes, first = w @ ~hidden, hidden.sum(axis=0), w @ centred
@@ -76,8 +76,20 @@ def _pilot(storage: Storage, rows: Array) -> Array:
     return np.where(np.isfinite(middle), middle, 0)
 
 
-def _refuse_infinity(block: Array, rows: slice) -> None:
-    infinite = np.isinf(block)
-    if infinite.any():
-        row, column = np.argwhere(infinite)[0]
-        raise ValueError(f"X has infinity at row {rows.start + row}, column {column} (counting from 0).")
+def require_finite(storage: Storage, allow_nan: bool) -> None:
+    """Refuse infinity, and NaN unless it is allowed, by its place."""
+
+    def check(block: Array, rows: slice) -> int:
+        if not np.isfinite(block).all():
+            _refuse(np.isinf(block), rows, "infinity")
+            if not allow_nan:
+                _refuse(np.isnan(block), rows, "NaN")
+        return 0
+
+    storage.sum(check)
+
+
+def _refuse(found: Array, rows: slice, what: str) -> None:
+    if found.any():
+        row, column = np.argwhere(found)[0]
+        raise ValueError(f"X has {what} at row {rows.start + row}, column {column} (counting from 0).")

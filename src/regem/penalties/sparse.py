@@ -14,7 +14,7 @@ class SparsePenalty:
 
     With groups of one and ρ(u) = u this is the lasso, and with a ridge term the elastic net. A finite `concavity` γ
     reweights it as MCP does: the slope of ρ falls from 1 to 0 as a coefficient grows to γ times the size at which it
-    enters, so that large coefficients are not shrunk. `value` and `prox` are those of the convex penalty.
+    enters, so that large coefficients are not shrunk. `value` is that of the convex penalty.
 
     Parameters
     ----------
@@ -52,10 +52,14 @@ class SparsePenalty:
         return float(norms.sum() + self.ridge * weighted @ flat / 2)
 
     def prox(self, coef: Array, strength: Array | float) -> Array:
-        """Soft thresholding, β = coef·(1 - t/‖coef_g‖)₊/(1 + ridge·t), for thresholds t equal within a group."""
+        """Soft thresholding, β = coef·(1 - t/‖coef_g‖)₊/(1 + ridge·t), for thresholds t equal within a group.
+
+        A finite concavity makes it firm: the factor (1 - t/‖coef_g‖)₊ is raised by γ/(γ-1), up to 1.
+        """
         thresholds = strength * self.factors
         norms = self.group_norms(coef)
         kept = np.maximum(norms - thresholds, 0) / np.where(norms > 0, norms, 1)
+        kept = np.minimum(kept / (1 - 1 / self.concavity), 1)
         return coef * kept / (1 + self.ridge * thresholds) if self.ridge else coef * kept
 
     def pull(self, gradient: Array, strength: Array | float) -> Array:

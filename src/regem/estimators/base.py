@@ -1,0 +1,91 @@
+"""What all four estimators share: their common options, progress, and the record of how EM ended."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import ThreadpoolController
+
+from regem.arrays import Array
+from regem.em import Stop
+from regem.estimators.validation import MOST_COMPONENTS, check_flag, check_number
+
+# Requests past these limits would run for days.
+MOST_STARTS = 10_000
+MOST_ITERATIONS = 1_000_000
+
+_thread_pools = cache(ThreadpoolController)
+
+
+class EMEstimator(BaseEstimator):
+    """The base of the estimators. Subclasses take the options annotated here."""
+
+    alpha: float | str
+    n_init: int | str
+    max_iter: int
+    tol: float
+    robust: bool
+    verbose: bool | int
+    random_state: Any
+
+    @contextmanager
+    def _fitting(self) -> Iterator[np.random.Generator]:
+        """Check the common options, forget an earlier fit, and give a private generator.
+
+        Inside, progress goes to standard error if `verbose`, and BLAS has one thread: EM's products are small or bound
+        by memory, so that more threads only wait for each other.
+        """
+        if hasattr(self, "n_components"):
+            check_number("n_components", self.n_components, 1, MOST_COMPONENTS, integer=True, auto=True)
+        check_number("alpha", self.alpha, 0, auto=True)
+        check_number("n_init", self.n_init, 1, MOST_STARTS, integer=True, auto=True)
+        check_number("max_iter", self.max_iter, 1, MOST_ITERATIONS, integer=True)
+        check_number("tol", self.tol, 0)
+        check_flag("robust", self.robust)
+        generator = _generator(self.random_state)
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+        with _progress_shown(bool(self.verbose)), _thread_pools().limit(limits=1, user_api="blas"):
+            yield generator
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "converged_")
+
+    def _record(self, stop: Stop, strengths: list[float], log_likelihoods: list[float]) -> None:
+        """Set `converged_`, `n_iter_` and `history_` from the winning start, and warn if it did not converge."""
+        self.converged_ = stop is Stop.CONVERGED
+        self.n_iter_ = len(strengths)
+        self.history_: dict[str, Array] = {"strength": np.array(strengths), "log_likelihood": np.array(log_likelihoods)}
+        if not self.converged_:
+            warnings.warn(f"EM did not converge: {stop.value}.", ConvergenceWarning, stacklevel=3)
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
+    if random_state is not None and not isinstance(random_state, np.random.Generator):
+        check_number("random_state", random_state, 0, integer=True)
+    return np.random.default_rng(random_state)
+
+
+@contextmanager
+def _progress_shown(shown: bool) -> Iterator[None]:
+    """Print the package's log on standard error."""
+    if not shown:
+        yield
+        return
+    logger, handler = logging.getLogger("regem"), logging.StreamHandler()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

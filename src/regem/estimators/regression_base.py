@@ -1,0 +1,128 @@
+"""The methods that the sparse and the low-rank regression mixtures share."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.data.design import Design
+from regem.data.moments import require_finite
+from regem.data.storage import Storage
+from regem.estimators.base import EMEstimator
+from regem.estimators.validation import validate_matrix, validate_response, validate_rows
+from regem.models.families import FAMILIES, Family
+from regem.models.quantiles import mixture_quantiles
+from regem.models.response import Bulk
+from regem.models.row_terms import log_prior, row_posterior, row_terms, with_offset
+
+
+class Predictive(NamedTuple):
+    """What a fitted model says of some rows: their linear predictors, gates last, and the φ of their densities."""
+
+    predictors: Array
+    dispersion: Array | float
+
+
+class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
+    """Prediction and scoring from `coef_`, `intercept_`, `noise_std_`, `weights_` and `background_`."""
+
+    family = "gaussian"
+
+    coef_: Array
+    intercept_: Array
+    noise_std_: Array
+    weights_: Array
+    background_: Array | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True  # score is a log-likelihood, not R².
+        return tags
+
+    def predict(self, X: Any, *, trials: Any = None, offset: Any = None) -> Array:
+        """The mixture's mean, of shape (n,). It weighs the components by their prior probabilities, and never sees y."""
+        (predictors, _), rows = self._read(X, False, trials=trials, offset=offset)
+        return (np.exp(log_prior(predictors, self.weights_)) * self._means(predictors, rows)).sum(axis=0)
+
+    def predict_components(self, X: Any, *, trials: Any = None, offset: Any = None) -> Array:
+        """Each component's mean, of shape (n, K)."""
+        (predictors, _), rows = self._read(X, False, trials=trials, offset=offset)
+        return self._means(predictors, rows).T
+
+    def predict_quantiles(self, X: Any, q: Any, *, trials: Any = None, offset: Any = None) -> Array:
+        """Quantiles of the mixture at levels `q` strictly between 0 and 1: shape (n, len(q)), or (n,) for one number."""
+        levels = np.asarray(q, dtype=np.float64)
+        if levels.ndim > 1 or not (levels.size and ((levels > 0) & (levels < 1)).all()):
+            raise ValueError(f"q must be a number or a list of numbers strictly between 0 and 1; got {q!r}.")
+        (predictors, dispersion), rows = self._read(X, False, trials=trials, offset=offset)
+        prior, own = np.exp(log_prior(predictors, self.weights_)), with_offset(predictors, self.weights_.size, rows)
+        quantiles = mixture_quantiles(self._family, own, np.sqrt(dispersion), prior, rows, levels.ravel())
+        return quantiles.T if levels.ndim else quantiles[0]
+
+    def posterior(
+        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, trials: Any = None, offset: Any = None
+    ) -> Array:
+        """Each row's probabilities of the components given its y, of shape (n, K)."""
+        predictive, rows = self._read(X, y, sample_weight, groups, trials, offset)
+        return row_posterior(self._family, *predictive, self.weights_, rows)[0].T
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, trials: Any = None, offset: Any = None
+    ) -> float:
+        """The mean log-likelihood of a row, with the background component if the fit had one."""
+        predictive, rows = self._read(X, y, sample_weight, groups, trials, offset)
+        total = row_terms(self._family, *predictive, self.weights_, rows).log_likelihood
+        return total / float(rows.y.size if rows.weights is None else rows.weights.sum())
+
+    @property
+    def _family(self) -> Family:
+        return FAMILIES[self.family]
+
+    def _means(self, predictors: Array, rows: Block) -> Array:
+        return self._family.mean(with_offset(predictors, self.weights_.size, rows), rows)
+
+    def _storage(self, X: Any, reset: bool) -> Storage:
+        """X as a validated matrix of one row an observation."""
+        return validate_matrix(self, X, reset)
+
+    def _linear_model(self) -> tuple[Array, Array]:
+        """The slopes, one row a linear predictor, and the intercepts."""
+        return self.coef_.reshape(self.weights_.size, -1), self.intercept_
+
+    def _predictive(self, storage: Storage) -> Predictive:
+        require_finite(storage, allow_nan=False)
+        slopes, intercepts = self._linear_model()
+        columns = np.flatnonzero(slopes.any(axis=0))
+        design = Design(storage, np.zeros(storage.shape[1]), np.ones(storage.shape[1]))
+        if 2 * columns.size > storage.shape[1]:
+            products = design.multiply(slopes)
+        else:
+            source = design.restrict(Block(), columns)
+            products = np.hstack(list(source.map(lambda block: slopes[:, columns] @ block.X.T)))
+        dispersion = self.noise_std_[:, None] ** 2 if self._family.has_noise else 1.0
+        return Predictive(products + intercepts[:, None], dispersion)
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, trials: Any = None, offset: Any = None
+    ) -> tuple[Predictive, Block]:
+        """Validate new rows, and apply the model to them. y is False where the method takes none."""
+        check_is_fitted(self)
+        storage = self._storage(X, reset=False)
+        n_rows = storage.shape[0]
+        rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, self.family, trials, offset)
+        return self._predictive(storage), rows if y is False else self._with_background(rows)
+
+    def _with_background(self, rows: Block) -> Block:
+        return rows if self.background_ is None else Bulk(*self.background_).with_background(self._family, rows)
+
+    def _label(self, predictive: Predictive, rows: Block) -> None:
+        """The last E-step, on the training rows: set `labels_`, `outliers_`, `log_likelihood_` and `n_components_`."""
+        arguments = (self._family, *predictive, self.weights_, self._with_background(rows))
+        probabilities, wild = row_posterior(*arguments)
+        self.labels_, self.outliers_ = probabilities.argmax(axis=0), wild > 0.5
+        self.log_likelihood_ = row_terms(*arguments).log_likelihood
+        self.n_components_ = self.weights_.size

@@ -1,0 +1,172 @@
+"""Checks of what users pass to the estimators. Each failure is a ValueError that names the argument and the place."""
+
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.data.storage import Storage, as_storage
+
+# Time grows with the square of the number of components, and no table supports more than this.
+MOST_COMPONENTS = 100
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_number(
+    name: str, value: Any, least: float, most: float = math.inf, integer: bool = False, auto: bool = False
+) -> None:
+    """Require a finite number within the bounds, or "auto" where that is allowed."""
+    if auto and isinstance(value, str) and value == "auto":
+        return
+    number: Any = value
+    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
+        number = math.nan
+    if not (least <= number <= most and math.isfinite(number)):
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        kind = ("'auto' or " if auto else "") + ("an integer" if integer else "a number")
+        raise ValueError(f"{name} must be {kind} {bounds}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
+    """X's storage, with no copy of a numeric array. Records or checks the column names. NaN and infinity pass."""
+    if isinstance(X, pd.DataFrame):
+        X = _numeric_frame(X)
+    least_rows = 2 if reset else 1
+    return as_storage(validate_data(estimator, X, reset=reset, ensure_all_finite=False, ensure_min_samples=least_rows))
+
+
+def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with its columns of Python objects, which may hold pd.NA or None, as floats."""
+    kinds = frame.dtypes.to_numpy()
+    other = {kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind)}
+    if not other:
+        return frame
+    frame = frame.copy(deep=False)
+    for position in (j for j, kind in enumerate(kinds) if kind in other):
+        try:
+            frame.isetitem(position, frame.iloc[:, position].astype(object).astype("Float64").astype(np.float64))
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"Column {frame.columns[position]!r} of X is not numeric. Drop it, or encode it with pandas.get_dummies."
+            ) from None
+    return frame
+
+
+def validate_vector(name: str, values: Any, n_rows: int, least: float = -math.inf, whole: bool = False) -> Array:
+    """One finite float a row. A single number stands for every row, except as y."""
+    if values is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
+    if isinstance(values, Real) and name != "y":
+        values = np.full(n_rows, values)
+    vector = np.asarray(values)
+    if name == "y":
+        vector = column_or_1d(vector, warn=True)
+    if vector.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {vector.shape}, but X has {n_rows} rows: it needs one value a row.")
+    try:
+        vector = (np.where(pd.isna(vector), np.nan, vector) if vector.dtype == object else vector).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numeric: {error}.") from None
+    refuse_rows(np.isnan(vector), f"{name} has NaN")
+    refuse_rows(np.isinf(vector), f"{name} has infinity")
+    refuse_rows(vector < least, f"{name} has a negative value" if least == 0 else f"{name} has a value under {least}")
+    if whole:
+        refuse_rows(vector != np.round(vector), f"{name} must hold whole counts, but has a fraction")
+    return vector
+
+
+def refuse_rows(found: Array, what: str) -> None:
+    if found.any():
+        raise ValueError(f"{what} at row {np.argmax(found)} (counting from 0).")
+
+
+def validate_rows(n_rows: int, sample_weight: Any = None, groups: Any = None) -> Block:
+    """The block of the rows' weights and group codes."""
+    weights = codes = None
+    if sample_weight is not None:
+        weights = validate_vector("sample_weight", sample_weight, n_rows, least=0)
+        if not weights.any():
+            raise ValueError("sample_weight is zero for every row: it needs at least one non-zero weight.")
+    if groups is not None:
+        labels = np.asarray(groups, dtype=object) if isinstance(groups, list | tuple) else np.asarray(groups)
+        if labels.shape != (n_rows,):
+            raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows: it needs one value a row.")
+        codes = pd.factorize(labels)[0]
+        refuse_rows(codes < 0, "groups has a missing value")
+    return Block(weights=weights, groups=codes)
+
+
+def validate_response(rows: Block, n_rows: int, y: Any, family: str, trials: Any = None, offset: Any = None) -> Block:
+    """`rows` with its trials and offset and, unless it is False, the response."""
+    if trials is not None:
+        if family != "binomial":
+            raise ValueError(f"trials belongs to family='binomial', but the family is {family!r}.")
+        rows = rows._replace(trials=validate_vector("trials", trials, n_rows, least=0, whole=True))
+    if offset is not None:
+        rows = rows._replace(offset=validate_vector("offset", offset, n_rows))
+    if y is False:
+        return rows
+    counts = family != "gaussian"
+    y = validate_vector("y", y, n_rows, least=0 if counts else -math.inf, whole=counts)
+    refuse_rows(np.abs(y) > 1e150, "y has a value too large to square")
+    if family == "binomial":
+        what = "y has more successes than trials" + (", which are 1 unless given," if trials is None else "")
+        refuse_rows(y > (1 if trials is None else rows.trials), what)
+    return rows._replace(y=y)
+
+
+def validate_memberships(init: Any, n_rows: int, n_components: int) -> Array:
+    """A user's labels, of shape (n,), or responsibilities, of shape (n, K), as the latter."""
+    values = np.asarray(init)
+    if values.shape == (n_rows,):
+        codes, levels = pd.factorize(values, sort=True)
+        refuse_rows(codes < 0, "init has a missing label")
+        if len(levels) != n_components:
+            raise ValueError(f"init has {len(levels)} distinct labels, but n_components is {n_components}.")
+        return np.eye(n_components)[codes]
+    if values.shape != (n_rows, n_components):
+        raise ValueError(
+            f"init must be a fitted model, {n_rows} labels or responsibilities of shape {(n_rows, n_components)}; "
+            f"got {f'shape {values.shape}' if values.ndim else repr(init)}."
+        )
+    values = values.astype(np.float64)
+    refuse_rows(~(np.isfinite(values) & (values >= 0)).all(axis=1), "init has a negative or missing responsibility")
+    refuse_rows(~values.any(axis=1), "init has only zeros")
+    if not values.any(axis=0).all():
+        raise ValueError(f"init gives no row to component {np.argmin(values.any(axis=0))}.")
+    return values / values.sum(axis=1, keepdims=True)
+
+
+def column_positions(name: str, columns: Any, estimator: Any) -> Array:
+    """The positions of columns that an option gives by name, by position or as a mask."""
+    n_columns = estimator.n_features_in_
+    known = {column: j for j, column in enumerate(getattr(estimator, "feature_names_in_", []))}
+    listed = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    if len(listed) == n_columns and all(isinstance(column, bool | np.bool_) for column in listed):
+        return np.flatnonzero(listed)
+    positions = []
+    for column in listed:
+        if isinstance(column, str) and column in known:
+            positions.append(known[column])
+        elif isinstance(column, int | np.integer) and not isinstance(column, bool) and -n_columns <= column < n_columns:
+            positions.append(int(column) % n_columns)
+        else:
+            reason = "X has no column names" if isinstance(column, str) and not known else "X has no such column"
+            raise ValueError(f"{name} names the column {column!r}, but {reason}.")
+    return np.array(positions, dtype=np.intp)

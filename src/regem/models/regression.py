@@ -1,0 +1,160 @@
+"""The general sparse mixture of regressions, on a working set of columns.
+
+The block's X is a column of ones and the working columns. Each linear predictor, whether a component's or a gate's,
+gives a weighted least-squares problem, and the layout couples them into one quadratic in units of log-likelihood.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.em import Surrogate
+from regem.models.families import Family
+from regem.models.gram import weighted_grams
+from regem.models.layout import Layout
+from regem.models.noise import NoiseRule
+from regem.models.row_terms import EMPTY, GATE_BOUND, RowTerms, row_terms
+from regem.penalties.sparse import SparsePenalty
+
+# An IRLS step is shortened until it moves no linear predictor by more than this, in root mean square.
+LONGEST_STEP = 1.0
+# A concave penalty lets a separating coefficient grow without end. A normal prior with this precision holds it.
+SEPARATION_PRECISION = 0.01
+
+
+class Parameters(NamedTuple):
+    """`coef` as the layout describes it; `noise_std` is the root of the dispersion. Both others have shape (K,)."""
+
+    coef: Array
+    noise_std: Array
+    weights: Array
+
+
+class Statistics(NamedTuple):
+    """Sums over rows: of curvature·xxᵀ and score·x for each predictor, and of the rest for each component."""
+
+    grams: Array
+    gradients: Array
+    deviances: Array
+    counts: Array
+    units: Array
+    log_likelihood: float
+
+
+@dataclass(frozen=True)
+class RegressionMixture:
+    """y ~ Σ_k π_k(x)·family(b_k + ⟨x, β_k⟩ + offset).
+
+    `unit` says what a strength of 1 means. None: one standard error of each coefficient's gradient, at the current
+    noise level. An array, one entry a predictor: that λ, in the penalty n_k·λ·|β|/φ_k. `dispersed` puts the dispersion
+    of counts in their density.
+    """
+
+    family: Family
+    n_components: int
+    layout: Layout
+    noise: NoiseRule | None
+    concavity: float = math.inf
+    ridge: float = 0.0
+    unit: Array | None = None
+    dispersed: bool = False
+
+    def on(self, columns: Array) -> "RegressionMixture":
+        """The same model on some of its columns."""
+        return replace(self, layout=self.layout.on(columns))
+
+    @cached_property
+    def penalty(self) -> SparsePenalty:
+        return SparsePenalty(self.layout.factors, self.layout.boundaries(), self.concavity, self.ridge)
+
+    @cached_property
+    def gated(self) -> bool:
+        return self.layout.index.shape[0] > self.n_components
+
+    def dispersion(self, parameters: Parameters, block: Block) -> Array | float:
+        """The φ of the rows' densities."""
+        return parameters.noise_std[:, None] ** 2 if self.family.has_noise or self.dispersed else 1.0
+
+    def row_terms(self, parameters: Parameters, block: Block) -> RowTerms:
+        predictors = parameters.coef @ block.X.T
+        return row_terms(self.family, predictors, self.dispersion(parameters, block), parameters.weights, block)
+
+    def statistics(self, parameters: Parameters, block: Block) -> Statistics:
+        terms = self.row_terms(parameters, block)
+        counts = terms.rows.sum(axis=1) + EMPTY
+        return Statistics(
+            weighted_grams(np.ascontiguousarray(block.X.T), np.ascontiguousarray(terms.curvatures)),
+            terms.scores @ block.X,
+            np.vecdot(terms.rows, terms.deviances),
+            counts,
+            counts if terms.units is terms.rows else terms.units.sum(axis=1) + EMPTY,
+            terms.log_likelihood,
+        )
+
+    def precisions(self, parameters: Parameters) -> Array:
+        """1/φ of each predictor."""
+        precisions = parameters.noise_std**-2.0
+        return np.concatenate([precisions, np.ones(self.n_components)]) if self.gated else precisions
+
+    def scale(self, statistics: Statistics, precisions: Array) -> Array:
+        """Each free coefficient's threshold at strength 1: √(Σ_k n_k/φ_k) over the components that it feeds."""
+        if self.unit is not None:
+            counts = np.resize(statistics.counts, precisions.size)
+            counts[self.n_components :] = statistics.units.sum()
+            return self.layout.spread(self.unit * counts * precisions)
+        information = statistics.grams[:, 0, 0] * precisions + EMPTY
+        if self.gated:
+            information[self.n_components :] /= GATE_BOUND
+        return np.sqrt(self.layout.spread(information))
+
+    def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
+        precisions = self.precisions(parameters)
+        quadratic = self.layout.quadratic(statistics.grams, statistics.gradients, precisions, parameters.coef)
+        if self._approximate.size and self.concavity < math.inf:
+            held = self.layout.index[self._approximate, 1:].ravel()
+            quadratic.gram[held, held] += SEPARATION_PRECISION
+        return Surrogate(quadratic, self.layout.contract(parameters.coef), self.scale(statistics, precisions))
+
+    def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
+        """Take the step δ. The deviance after it is deviance - 2⟨g, δ⟩ + δᵀGδ, exactly so for a Gaussian."""
+        coef, own = self.layout.expand(free), slice(self.n_components)
+        step = coef - parameters.coef
+        curve = np.vecdot(step, np.vecdot(statistics.grams, step[:, None]))
+        slope = np.vecdot(step, statistics.gradients)
+        if self._approximate.size:
+            length = np.sqrt(np.abs(curve / (statistics.grams[:, 0, 0] + EMPTY))[self._approximate].max())
+            if length > LONGEST_STEP:
+                share = LONGEST_STEP / length
+                coef, slope, curve = parameters.coef + share * step, share * slope, share**2 * curve
+        noise_std = parameters.noise_std
+        if self.noise is not None:
+            deviances = statistics.deviances + (curve - 2 * slope)[own]
+            noise_std = self.noise.estimate(deviances, statistics.counts, self._sizes(coef, statistics, noise_std))
+        return Parameters(coef, noise_std, statistics.units / statistics.units.sum())
+
+    def _sizes(self, coef: Array, statistics: Statistics, noise_std: Array) -> Array:
+        """Each component's degrees of freedom.
+
+        A coefficient under one standard error counts in proportion. A count that jumped as a coefficient entered would
+        raise the noise level, push the coefficient out again, and never settle.
+        """
+        own = slice(self.n_components)
+        errors = np.abs(coef[own]) * (np.sqrt(statistics.grams[own, 0, 0]) / noise_std)[:, None]
+        errors[:, 0] = 1
+        return np.vecdot(np.minimum(errors, 1), self._shares)
+
+    @cached_property
+    def _shares(self) -> Array:
+        """Each component's share of each of its coefficients."""
+        index = self.layout.index[: self.n_components]
+        return 1 / np.bincount(index.ravel())[index]
+
+    @cached_property
+    def _approximate(self) -> Array:
+        """The predictors whose quadratic is a step of IRLS."""
+        return np.arange(self.n_components if self.family.has_noise else 0, self.layout.index.shape[0])

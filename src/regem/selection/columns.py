@@ -1,0 +1,123 @@
+"""EM on a working set of columns, which grows until no other column violates optimality."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block, Source
+from regem.data.design import Design
+from regem.em import Stop, run_em
+from regem.models.regression import Parameters, RegressionMixture, Statistics
+from regem.schedule import Schedule
+from regem.solvers.working_set import worst_violators
+
+# Columns that pull at this share of their threshold join the working set early, which saves passes over X.
+NEAR_VIOLATION = 0.8
+# The working set takes in this many columns at a time, or as many as it has nonzero.
+LEAST_ENTERING = 12
+
+
+class Fit(NamedTuple):
+    """Parameters on a working set. The lists have one entry an EM step."""
+
+    columns: Array
+    parameters: Parameters
+    statistics: Statistics
+    stop: Stop
+    strengths: list[float]
+    log_likelihoods: list[float]
+
+    @property
+    def support(self) -> Array:
+        """The columns with a nonzero coefficient."""
+        return self.columns[self.parameters.coef[:, 1:].any(axis=0)]
+
+    def on(self, columns: Array) -> Parameters:
+        """The parameters on another sorted working set. Coefficients outside it are dropped."""
+        return move(self.parameters, self.columns, columns)
+
+
+def move(parameters: Parameters, source: Array, target: Array) -> Parameters:
+    """Parameters on the sorted columns `source`, restated on the sorted columns `target`."""
+    coef = np.zeros((parameters.coef.shape[0], target.size + 1))
+    coef[:, 0] = parameters.coef[:, 0]
+    if target.size:
+        positions = np.minimum(np.searchsorted(target, source), target.size - 1)
+        kept = target[positions] == source
+        coef[:, positions[kept] + 1] = parameters.coef[:, 1:][:, kept]
+    return parameters._replace(coef=coef)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A model on all the columns of a design, and the rows' other fields."""
+
+    design: Design
+    rows: Block
+    model: RegressionMixture
+
+    def source(self, columns: Array) -> Source:
+        return self.design.restrict(self.rows, columns, intercept=True)
+
+    def with_model(self, **changes: object) -> "Task":
+        return replace(self, model=replace(self.model, **changes))  # type: ignore[arg-type]
+
+    def run(self, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float | None) -> Fit:
+        """EM on a fixed working set."""
+        return self._run(self.source(columns), columns, start, schedule, max_iter, tol)
+
+    def grow(
+        self, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float, round_steps: int
+    ) -> Fit:
+        """EM on all columns. The working set is revised after `round_steps` steps, and whenever EM settles."""
+        strengths: list[float] = []
+        log_likelihoods: list[float] = []
+        while True:
+            source = self.source(columns)
+            fit = self._run(source, columns, start, schedule, min(round_steps, max_iter - len(strengths)), tol)
+            strengths += fit.strengths
+            log_likelihoods += fit.log_likelihoods
+            fit = fit._replace(strengths=strengths, log_likelihoods=log_likelihoods)
+            if fit.stop is Stop.NOT_FINITE or (fit.stop is Stop.ITERATION_LIMIT and len(strengths) >= max_iter):
+                return fit
+            if columns.size < self.design.shape[1]:
+                pull = self.pull(fit, strengths[-1], source)
+                complete = not worst_violators(pull, columns, 1).size
+                columns = self.widen(fit, pull)
+            else:
+                complete = True
+            if complete and fit.stop is Stop.CONVERGED:
+                return fit
+            if len(strengths) >= max_iter:
+                return fit._replace(stop=Stop.ITERATION_LIMIT)
+            start, schedule = fit.on(columns), replace(schedule, initial=strengths[-1])
+
+    def pull(self, fit: Fit, strength: float, source: Source | None = None) -> Array:
+        """Each column's largest gradient over its threshold, in one pass. It is infinite where a column must be in."""
+        model, layout = self.model, self.model.layout
+        source = self.source(fit.columns) if source is None else source
+        scores = np.hstack(list(source.map(lambda block: model.row_terms(fit.parameters, block).scores)))
+        precisions = model.precisions(fit.parameters)
+        gradients = np.zeros(layout.index.shape)
+        gradients[:, 1:] = self.design.correlate(scores * precisions[:, None])
+        gradient = layout.collect(gradients * layout.signs)
+        pull = model.penalty.pull(gradient, strength * model.scale(fit.statistics, precisions))
+        nonzero = np.zeros(gradient.size)
+        nonzero[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 1
+        pull[(model.penalty.group_norms(nonzero) > 0) | (layout.factors == 0)] = np.inf
+        return pull[layout.index[:, 1:]].max(axis=0)
+
+    def widen(self, fit: Fit, pull: Array) -> Array:
+        """The next working set: the columns that must be in, and those that pull hardest."""
+        inside = np.flatnonzero(pull == np.inf)
+        entering = worst_violators(pull / NEAR_VIOLATION, inside, max(LEAST_ENTERING, inside.size))
+        return np.sort(np.concatenate([inside, entering]))
+
+    def _run(
+        self, source: Source, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float | None
+    ) -> Fit:
+        model = self.model.on(columns)
+        run = run_em(model, [source], model.penalty, start, schedule, max_iter, tol)
+        return Fit(columns, run.parameters, run.statistics, run.stop, run.strengths, run.log_likelihoods)
