@@ -6,6 +6,7 @@ from regem.arrays import Array
 from regem.penalties.base import Penalty
 from regem.penalties.sparse import SparsePenalty
 from regem.solvers.coordinate_descent import descend
+from regem.solvers.proximal import proximal_gradient
 from regem.solvers.quadratic import DiagonalQuadratic, GramQuadratic, Quadratic, RowQuadratic, Solution
 from regem.solvers.working_set import descend_on_working_set
 
@@ -20,4 +21,4 @@ def minimize(quadratic: Quadratic, penalty: Penalty, strength: Array | float, st
     if isinstance(quadratic, DiagonalQuadratic):
         curvature = np.asarray(quadratic.curvature)
         return Solution(penalty.prox(quadratic.linear / curvature, strength / curvature), True)
-    raise ValueError(f"No solver takes a {type(quadratic).__name__} with the penalty {type(penalty).__name__}.")
+    return proximal_gradient(quadratic, penalty, strength, start)
