@@ -44,7 +44,7 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
         return tags
 
     def predict(self, X: Any, *, trials: Any = None, offset: Any = None) -> Array:
-        """The mixture's mean, of shape (n,). It weighs the components by their prior probabilities, and never sees y."""
+        """The mixture's mean, of shape (n,): the components weighed by their prior probabilities, without y."""
         (predictors, _), rows = self._read(X, False, trials=trials, offset=offset)
         return (np.exp(log_prior(predictors, self.weights_)) * self._means(predictors, rows)).sum(axis=0)
 
@@ -54,7 +54,7 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
         return self._means(predictors, rows).T
 
     def predict_quantiles(self, X: Any, q: Any, *, trials: Any = None, offset: Any = None) -> Array:
-        """Quantiles of the mixture at levels `q` strictly between 0 and 1: shape (n, len(q)), or (n,) for one number."""
+        """The mixture's quantiles at levels `q` between 0 and 1: shape (n, len(q)), or (n,) for one number."""
         levels = np.asarray(q, dtype=np.float64)
         if levels.ndim > 1 or not (levels.size and ((levels > 0) & (levels < 1)).all()):
             raise ValueError(f"q must be a number or a list of numbers strictly between 0 and 1; got {q!r}.")

@@ -63,7 +63,7 @@ def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
             frame.isetitem(position, frame.iloc[:, position].astype(object).astype("Float64").astype(np.float64))
         except (TypeError, ValueError):
             raise ValueError(
-                f"Column {frame.columns[position]!r} of X is not numeric. Drop it, or encode it with pandas.get_dummies."
+                f"Column {frame.columns[position]!r} of X is not numeric. Drop it, or encode it with get_dummies."
             ) from None
     return frame
 
@@ -146,8 +146,8 @@ def validate_memberships(init: Any, n_rows: int, n_components: int) -> Array:
             f"got {f'shape {values.shape}' if values.ndim else repr(init)}."
         )
     values = values.astype(np.float64)
-    refuse_rows(~(np.isfinite(values) & (values >= 0)).all(axis=1), "init has a negative or missing responsibility")
-    refuse_rows(~values.any(axis=1), "init has only zeros")
+    refuse_rows((~np.isfinite(values) | (values < 0)).sum(axis=1) > 0, "init has a negative or missing responsibility")
+    refuse_rows(values.sum(axis=1) == 0, "init has only zeros")
     if not values.any(axis=0).all():
         raise ValueError(f"init gives no row to component {np.argmin(values.any(axis=0))}.")
     return values / values.sum(axis=1, keepdims=True)
