@@ -1,0 +1,260 @@
+"""Clustering that selects its features."""
+
+from typing import Any, Self
+
+from sklearn.base import ClusterMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.data.moments import require_finite
+from regem.data.storage import Storage
+from regem.estimators.base import EMEstimator, _generator
+from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
+from regem.estimators.validation import (
+    check_choice,
+    check_number,
+    validate_matrix,
+    validate_memberships,
+    validate_rows,
+)
+from regem.models.cluster_predictions import Assignment, FittedClusters, assign, draw
+from regem.selection.clusters import CONCAVITIES, DEFAULT_STARTS, ClusterFit, ClusterOptions, fit_clusters
+
+MOST_FACTORS = 100
+
+
+class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
+    """Find clusters of rows, and the few features that tell them apart.
+
+    A row of cluster k is ``means_[k]`` plus the effects of known covariates, shared factors and independent noise. A
+    feature's means are penalised as one group, so most features get the same mean in every cluster. X may hold NaN:
+    hidden entries are left out of the likelihood.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default=2
+        The number of clusters. "auto" takes the largest number for which the rows thin out between every two
+        clusters, and 1 if there is none.
+    penalty : {"auto", "mcp", "group", "l1", None}, default="auto"
+        "auto" leaves the selected features' means almost unshrunk, "mcp" shrinks the weak ones, and "group" (or "l1")
+        shrinks all. None keeps every feature.
+    alpha : float or "auto", default="auto"
+        The effect size that a feature must pass: about the standard deviation of its cluster means over that of its
+        noise. "auto" is √((1.5·(K - 1) + 2·log p)/n).
+    standardize : bool or "auto", default="auto"
+        True makes the result independent of the columns' units. False lets columns that vary more count more. "auto"
+        is False when the columns seem to share a unit, and then still tries them standardised.
+    covariance_type : {"auto", "diag", "spherical"}, default="auto"
+        A noise variance for each feature, or one for all. Either way the clusters share it.
+    n_factors : int or "auto", default="auto"
+        The number of hidden factors that make features correlate within a cluster.
+    init : array or fitted SparseGaussianMixture, optional
+        A start in place of the search: labels of shape (n,), responsibilities of shape (n, K), or a model.
+    n_init : int or "auto", default="auto"
+        The k-means runs for each of the search's starts.
+    max_iter : int, default=500
+        The most EM steps on one working set of features.
+    tol : float, default=1e-4
+        EM stops when the log-likelihood of a row moves by less.
+    robust : bool, default=True
+        Whether a faint, wide background takes the wild rows.
+    n_jobs : int, optional
+        The threads that read a large X. The answer does not depend on it.
+    verbose : bool, default=False
+        Whether to print progress on standard error.
+    random_state : int, Generator or None, default=0
+        The seed of the search and of `sample`.
+
+    Attributes
+    ----------
+    n_components_ : int
+    weights_ : ndarray of shape (K,)
+        The clusters' proportions, largest first. They are equal when no feature is selected.
+    means_ : ndarray of shape (K, p)
+        At the covariates' training means.
+    variances_ : ndarray of shape (p,)
+        Of the independent noise; 0 for a constant column.
+    loadings_ : ndarray of shape (n_factors_, p)
+        The covariance within a cluster is ``loadings_.T @ loadings_ + diag(variances_)``.
+    support_ : ndarray of shape (p,)
+        True for the features whose means differ.
+    feature_importances_ : ndarray of shape (p,)
+        Each feature's share of the likelihood that the clusters gain.
+    labels_, outliers_ : ndarray of shape (n,)
+        Each training row's likeliest cluster, and whether it is wild.
+    covariate_effects_ : ndarray of shape (c, p)
+        One row for each of `covariate_names_`, whose training means are `covariate_means_`. `covariate_levels_` lists
+        the categories.
+    alpha_, standardize_, covariance_type_, n_factors_
+        What the options came to.
+    selection_ : dict of ndarray
+        After "auto", for each of the "n_components" tried: the penalised log-likelihood gain ("score"), the evidence
+        for the weakest valley between two clusters ("separation"), and whether that is enough ("distinct").
+    log_likelihood_ : float
+        The total on the training data.
+    converged_, n_iter_, history_
+        How EM ended, and the "strength" and the working set's "log_likelihood" at each step.
+
+    Examples
+    --------
+    >>> from regem import SparseGaussianMixture
+    >>> from regem.datasets import make_sparse_clusters
+    >>> data = make_sparse_clusters(n_components=3)
+    >>> SparseGaussianMixture("auto").fit(data.X).n_components_
+    3
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = 2,
+        *,
+        penalty: str | None = "auto",
+        alpha: float | str = "auto",
+        standardize: bool | str = "auto",
+        covariance_type: str = "auto",
+        n_factors: int | str = "auto",
+        init: Any = None,
+        n_init: int | str = "auto",
+        max_iter: int = 500,
+        tol: float = 1e-4,
+        robust: bool = True,
+        n_jobs: int | None = None,
+        verbose: bool | int = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.penalty = penalty
+        self.alpha = alpha
+        self.standardize = standardize
+        self.covariance_type = covariance_type
+        self.n_factors = n_factors
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.robust = robust
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(
+        self, X: Any, y: Any = None, *, covariates: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Self:
+        """Find the clusters.
+
+        Parameters
+        ----------
+        X : array or table of shape (n, p)
+        y : ignored
+        covariates : array or table of shape (n,) or (n, c), optional
+            Known causes, such as batch, age or sex, whose effects are estimated together with the clusters.
+        sample_weight : array of shape (n,), optional
+            How many times each row counts.
+        groups : array of shape (n,), optional
+            Rows with the same value belong to one cluster.
+        """
+        with self._fitting() as generator:
+            options = self._options()
+            storage = validate_matrix(self, X, reset=True)
+            self.covariate_levels_ = learn_levels(covariates, storage.shape[0])
+            self.covariate_names_ = term_names(self.covariate_levels_)
+            rows = self._rows(storage, covariates, sample_weight, groups)
+            fit = fit_clusters(storage, rows, options, generator, self._start(X, covariates, storage.shape[0]))
+            self._keep(fit)
+            assignment = assign(fit.clusters, storage, rows, self.robust)
+        self.labels_, self.outliers_ = assignment.probabilities.argmax(axis=1), assignment.wild > 0.5
+        self.log_likelihood_ = assignment.log_likelihood
+        self._record(fit.stop, fit.strengths, fit.log_likelihoods)
+        return self
+
+    def predict(self, X: Any, *, covariates: Any = None, groups: Any = None) -> Array:
+        """Each row's likeliest cluster, of shape (n,)."""
+        return self.predict_proba(X, covariates=covariates, groups=groups).argmax(axis=1)
+
+    def predict_proba(self, X: Any, *, covariates: Any = None, groups: Any = None) -> Array:
+        """Each row's probabilities of the clusters, of shape (n, K)."""
+        return self._assign(X, covariates, None, groups).probabilities
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None, groups: Any = None
+    ) -> float:
+        """The mean log-likelihood of a row, with the background component if `robust`."""
+        assignment = self._assign(X, covariates, sample_weight, groups)
+        return assignment.log_likelihood / assignment.total_weight
+
+    def sample(self, n_samples: int = 1, *, covariates: Any = None) -> tuple[Array, Array]:
+        """Draw rows (n_samples, p) and their clusters, at the given covariates or else at their training means."""
+        check_is_fitted(self)
+        check_number("n_samples", n_samples, 1, integer=True)
+        known = None if covariates is None else encode_covariates(covariates, self.covariate_levels_, n_samples)
+        return draw(self._clusters, n_samples, known, _generator(self.random_state))
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.support_
+
+    def _options(self) -> ClusterOptions:
+        check_choice("penalty", self.penalty, CONCAVITIES)
+        check_choice("standardize", self.standardize, ("auto", True, False))
+        check_choice("covariance_type", self.covariance_type, ("auto", "diag", "spherical"))
+        check_number("n_factors", self.n_factors, 0, MOST_FACTORS, integer=True, auto=True)
+        if self.init is not None and self.n_components == "auto":
+            raise ValueError("init fixes the number of clusters: set n_components to that number, not to 'auto'.")
+
+        def given(option: Any) -> Any:
+            return None if option == "auto" else option
+
+        return ClusterOptions(
+            n_clusters=given(self.n_components),
+            concavity=CONCAVITIES[self.penalty],
+            strength=0.0 if self.penalty is None else given(self.alpha),
+            standardize=given(self.standardize),
+            spherical=given(self.covariance_type) and self.covariance_type == "spherical",
+            n_factors=given(self.n_factors),
+            n_starts=given(self.n_init) or DEFAULT_STARTS,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            robust=self.robust,
+        )
+
+    def _start(self, X: Any, covariates: Any, n_rows: int) -> Array | None:
+        init = self.init
+        if isinstance(init, SparseGaussianMixture):
+            check_is_fitted(init, msg="init is a model that is not fitted. Cloning drops a fit: pass its labels_.")
+            init = init.predict_proba(X, covariates=covariates if init.covariate_levels_ else None)
+        return None if init is None else validate_memberships(init, n_rows, int(self.n_components))
+
+    def _rows(self, storage: Storage, covariates: Any, sample_weight: Any, groups: Any) -> Block:
+        known = encode_covariates(covariates, self.covariate_levels_, storage.shape[0])
+        return validate_rows(storage.shape[0], sample_weight, groups)._replace(covariates=known)
+
+    def _assign(self, X: Any, covariates: Any, sample_weight: Any, groups: Any) -> Assignment:
+        check_is_fitted(self)
+        storage = validate_matrix(self, X, reset=False)
+        require_finite(storage, allow_nan=True)
+        return assign(self._clusters, storage, self._rows(storage, covariates, sample_weight, groups), self.robust)
+
+    def _keep(self, fit: ClusterFit) -> None:
+        self.weights_, self.means_, self.variances_, self.loadings_ = fit.clusters[:4]
+        self.covariate_effects_, self.covariate_means_ = fit.clusters[4:]
+        self.n_components_, self.n_factors_ = len(self.weights_), len(self.loadings_)
+        self.support_, self.feature_importances_ = fit.importances > 0, fit.importances
+        self.alpha_, self.standardize_ = fit.strength, not fit.own_units
+        self.covariance_type_ = "spherical" if fit.spherical else "diag"
+        if fit.selection is not None:
+            self.selection_ = fit.selection
+
+    @property
+    def _clusters(self) -> FittedClusters:
+        return FittedClusters(
+            self.weights_, self.means_, self.variances_, self.loadings_, self.covariate_effects_, self.covariate_means_
+        )

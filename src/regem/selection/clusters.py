@@ -1,0 +1,152 @@
+"""A whole fit of the sparse Gaussian mixture: a sample, the search for a start, and EM from there."""
+
+import logging
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.data.design import Design
+from regem.data.moments import column_moments
+from regem.data.storage import Storage
+from regem.em import Stop
+from regem.models.cluster_density import CONSTANT_VARIANCE
+from regem.models.cluster_predictions import FittedClusters, in_user_units
+from regem.models.clusters import SparseClusters, entry_price
+from regem.penalties.sparse import SparsePenalty
+from regem.selection.cluster_columns import ClusterTask
+from regem.selection.cluster_count import MOST_CLUSTERS, count_clusters
+from regem.starts.clusters.memberships import complete_start, has_one_variance
+from regem.starts.clusters.sample import Sample, draw_sample
+from regem.starts.clusters.search import Candidate, Search, SearchOptions
+from regem.starts.clusters.views import shares_a_unit
+
+# Markers are seldom three times the threshold, so the usual concavity would shrink most: the default is nearly hard.
+CONCAVITIES: dict[str | None, float] = {"auto": 1.2, "mcp": 3.0, "group": math.inf, "l1": math.inf, None: math.inf}
+DEFAULT_STARTS = 5
+
+logger = logging.getLogger(__name__)
+
+
+class ClusterOptions(NamedTuple):
+    """None leaves a choice to the data."""
+
+    n_clusters: int | None
+    concavity: float
+    strength: float | None
+    standardize: bool | None
+    spherical: bool | None
+    n_factors: int | None
+    n_starts: int
+    max_iter: int
+    tol: float
+    robust: bool
+
+
+class ClusterFit(NamedTuple):
+    """The parameters, what the open choices came to, and how EM went."""
+
+    clusters: FittedClusters
+    importances: Array
+    strength: float
+    own_units: bool
+    spherical: bool
+    selection: dict[str, Array] | None
+    stop: Stop
+    strengths: list[float]
+    log_likelihoods: list[float]
+
+
+def fit_clusters(
+    storage: Storage, rows: Block, options: ClusterOptions, rng: np.random.Generator, memberships: Array | None
+) -> ClusterFit:
+    """Fit from a cold start, or from `memberships` (n, K). `rows` holds the weights, groups and covariates."""
+    n_rows, n_columns = storage.shape
+    moments = column_moments(storage, rows.weights)
+    design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+    _require_distinct_rows(design, rows.weights, options.n_clusters or 1)
+    rows, covariate_means, covariate_scales = _standardize_covariates(rows)
+    sample = draw_sample(design, rows, options.standardize is not True, rng)
+    own_units = shares_a_unit(sample) if options.standardize is None else not options.standardize
+
+    candidate = selection = None
+    if memberships is None:
+        candidate, selection = _search(sample, n_columns, own_units, options, rng)
+        memberships = np.zeros((n_rows, options.n_clusters or (1 if candidate is None else candidate.n_clusters)))
+        memberships[sample.rows, 0 if candidate is None else candidate.labels] = 1
+    n_factors = (0 if candidate is None else candidate.n_factors) if options.n_factors is None else options.n_factors
+    spherical = options.spherical
+    if spherical is None:
+        spherical = own_units and candidate is not None and not n_factors and has_one_variance(sample, memberships)
+    logger.info("Starting from %d clusters and %d shared factors.", memberships.shape[1], n_factors)
+
+    total_weight = n_rows if rows.weights is None else float(rows.weights.sum())
+    price = entry_price(memberships.shape[1], n_columns)
+    strength = math.sqrt(price / total_weight) if options.strength is None else options.strength
+    start = complete_start(sample, memberships, n_factors, strength, rng)
+    design, model = _scaled_model(design, sample, own_units, spherical, options.robust)
+    penalty = SparsePenalty(concavity=options.concavity)
+    task = ClusterTask(design, rows, model, penalty, options.max_iter, options.tol * total_weight)
+    doubtful = candidate is not None and candidate.evidence <= 0 and options.strength is None
+    clusters, runs = task.fit(start, strength, price if doubtful else None)
+
+    gains = clusters.effect_sizes**2
+    return ClusterFit(
+        in_user_units(clusters, design, covariate_means, covariate_scales),
+        gains / gains.sum() if gains.any() else gains,
+        strength,
+        bool(own_units),
+        bool(spherical),
+        selection,
+        runs[-1].stop,
+        [value for run in runs for value in run.strengths],
+        [value for run in runs for value in run.log_likelihoods],
+    )
+
+
+def _require_distinct_rows(design: Design, weights: Array | None, n_clusters: int) -> None:
+    """Refuse more clusters than distinct rows. The first rows nearly always settle it; otherwise all are compared."""
+    rows = np.arange(design.shape[0]) if weights is None else np.flatnonzero(weights)
+    probe = np.sqrt(np.arange(2, design.shape[1] + 2))[None] % 1 + 1 / np.pi
+    marks = probe @ np.nan_to_num(design.take(rows[: 2 * n_clusters], None)).T
+    if len(np.unique(marks.round(9))) < n_clusters:
+        n_distinct = len(np.unique(design.multiply(probe)[0, rows].round(9)))
+        if n_distinct < n_clusters:
+            raise ValueError(f"X has only {n_distinct} distinct rows, too few for n_components={n_clusters}.")
+
+
+def _standardize_covariates(rows: Block) -> tuple[Block, Array, Array]:
+    assert rows.covariates is not None
+    weights = np.ones(len(rows.covariates)) if rows.weights is None else rows.weights
+    means = weights @ rows.covariates / weights.sum()
+    scales = np.ptp(rows.covariates, axis=0)
+    scales[scales == 0] = np.inf
+    return rows._replace(covariates=(rows.covariates - means) / scales), means, scales
+
+
+def _search(
+    sample: Sample, n_columns: int, own_units: bool, options: ClusterOptions, rng: np.random.Generator
+) -> tuple[Candidate | None, dict[str, Array] | None]:
+    most_clusters, doubt_units = options.n_clusters or MOST_CLUSTERS, options.standardize is None
+    settings = SearchOptions(n_columns, most_clusters, own_units, doubt_units, options.n_factors != 0, options.n_starts)
+    search = Search(sample, settings, rng)
+    if options.n_clusters is None:
+        return count_clusters(search)
+    return search.best(options.n_clusters) if options.n_clusters > 1 else None, None
+
+
+def _scaled_model(
+    design: Design, sample: Sample, own_units: bool, spherical: bool, robust: bool
+) -> tuple[Design, SparseClusters]:
+    """The design in the sample's centres and spreads, which wild rows have not touched, and the model in its units."""
+    varies = sample.spread > 0
+    columns = sample.columns[varies]
+    center, scale = design.center.copy(), design.scale.copy()
+    center[columns], scale[columns] = sample.center[varies], sample.spread[varies]
+    # A column that the sample says nothing of keeps its whole variance.
+    floor = np.where(scale > 0, 1, CONSTANT_VARIANCE)
+    floor[columns] = sample.floor[varies]
+    units = (scale if own_units else np.sign(scale)) if spherical else None
+    return Design(design.storage, center, scale, design.has_holes), SparseClusters(floor, units, robust)

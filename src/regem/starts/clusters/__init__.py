@@ -1,0 +1,1 @@
+"""The cold start of the sparse Gaussian mixture: a search for partitions of a local sample."""
