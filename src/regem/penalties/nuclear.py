@@ -16,6 +16,13 @@ def singular_values(coef: Array) -> Array:
     return np.where(values > RANK_ROUNDING * values[..., :1], values, 0)
 
 
+def factorize(coef: Array, rank: int) -> tuple[Array, Array, Array]:
+    """U, s and V of coef = U·diag(s)·Vᵀ, with the sign that makes the largest entry of each column of U positive."""
+    left, values, right = np.linalg.svd(coef, full_matrices=False)
+    signs = np.sign(left[np.abs(left[:, :rank]).argmax(axis=0), np.arange(rank)])
+    return left[:, :rank] * signs, values[:rank], right[:rank].T * signs
+
+
 @dataclass(frozen=True)
 class Nuclear:
     """The nuclear norm, R(B) = Σ_j w_j·s_j(B), where s_1 ≥ s_2 ≥ ... are the singular values of B.

@@ -1,0 +1,155 @@
+"""The strength of the penalty on singular values.
+
+The default aims λ just above the largest singular value that noise alone gives the gradient, and reweights. That is
+right when a few strong singular values leave only noise. Otherwise held-out rows choose between it and the nuclear
+norm at a smaller λ.
+"""
+
+import logging
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.em import Run, run_em
+from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, layer_sizes, total_weight
+from regem.models.row_terms import row_terms
+from regem.penalties.nuclear import Nuclear, singular_values
+from regem.schedule import Schedule
+
+logger = logging.getLogger(__name__)
+
+# MCP's γ. A singular value is unshrunk from twice the size at which it enters.
+CONCAVITY = 2.0
+# The noise of the gradient is measured on this many random sign patterns. Its bound is so many of their standard
+# deviations above their mean, which pure noise passes about once in a hundred fits.
+SIGN_PATTERNS = 32
+DEVIATIONS = 3.0
+# λ rises to its limit from this share of it. A start's noise level holds its error too, so the full λ could erase it.
+FIRST_SHARE = 0.3
+# A component is fitted to a user's memberships for at most this many steps before EM may change them.
+MEMBERSHIP_STEPS = 30
+# The held-out search: its folds, the ratio of one λ to the last, their number, and the setbacks that end it.
+FOLDS = 5
+PATH_RATIO = 0.6
+PATH_LENGTH = 8
+PATIENCE = 2
+# A fold's fit only has to rank strengths, so it ends at this change of the log-likelihood a row, or these steps.
+FOLD_TOL = 3e-3
+FOLD_STEPS = 15
+# Held-out rows are scored at the best of these multiples of the noise levels, which a fit with few rows understates.
+NOISE_MULTIPLES = 2 ** np.arange(-0.5, 3.01, 0.125)
+
+
+class GradientNoise(NamedTuple):
+    """Bounds on the spectral and Frobenius norms of Σ_i ε_i·Z_i/√n, for noise ε of variance 1.
+
+    For independent entries the first is a little over √p1 + √p2. Measuring it covers any correlation.
+    """
+
+    spectral: float
+    frobenius: float
+
+    @classmethod
+    def of(cls, block: Block, generator: np.random.Generator) -> "GradientNoise":
+        assert block.weights is not None
+        signs = generator.choice([-1.0, 1.0], (SIGN_PATTERNS, block.y.size))
+        values = np.linalg.svdvals(block.X.correlate(signs * np.sqrt(block.weights / block.weights.sum())))
+        norms = np.array([values[:, 0], np.linalg.norm(values, axis=1)])
+        return cls(*(norms.mean(axis=1) + DEVIATIONS * norms.std(axis=1)).tolist())
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, and the end of EM on it."""
+
+    model: LowRankMixture
+    run: Run[Parameters]
+
+    @property
+    def strengths(self) -> Array:
+        """Each component's final λ."""
+        scale = self.model.scale(self.run.parameters, self.run.statistics)
+        return self.model.level * (self.model.ties**2 @ scale[:, 0])
+
+    @property
+    def ranks(self) -> Array:
+        return np.count_nonzero(singular_values(self.run.parameters.coef), axis=1)
+
+    @property
+    def degrees_of_freedom(self) -> Array:
+        return self.model.degrees_of_freedom(self.run.parameters, self.run.statistics)
+
+
+def fit(
+    model: LowRankMixture, block: Block, start: Parameters, max_iter: int, tol: float, first_share: float = FIRST_SHARE
+) -> Fit:
+    """EM from `start`, until the log-likelihood of a row moves by at most `tol`."""
+    schedule = Schedule.toward(model.level, first_share * model.level)
+    total_tol = tol * total_weight(block)
+    return Fit(model, run_em(model, [block], Nuclear(), start, schedule, max_iter, total_tol, model.solve))
+
+
+def fit_memberships(model: LowRankMixture, block: Block, blank: Parameters, memberships: Array) -> Parameters:
+    """The start that given responsibilities, of shape (n, K), imply."""
+    lighter = replace(model, level=model.level * (1 + FIRST_SHARE) / 2)
+    return fit(lighter, block._replace(memberships=memberships), blank, MEMBERSHIP_STEPS, FOLD_TOL).run.parameters
+
+
+def leaves_only_noise(current: Fit, noise: GradientNoise) -> bool:
+    """Whether no singular value is shrunk, and the gradient outside the fitted subspaces is as small as noise."""
+    model, parameters, statistics = current.model, current.run.parameters, current.run.statistics
+    quadratic, free, scale = model.surrogate(parameters, statistics)
+    values, shape = singular_values(free), free.shape[1:]
+    if np.any(
+        (values > 0)
+        * model.reweighted(values, model.level * np.asarray(scale), statistics.counts @ model.ties**2, shape).factors
+    ):
+        return False
+    gradients = (quadratic.linear - quadratic.product(free)) / np.asarray(scale)[:, None]
+    outside = 1 - (values > 0) @ layer_sizes(shape) / math.prod(shape)
+    # The bound's margin does not shrink with the number of directions left, as its mean does.
+    bound = noise.frobenius * np.sqrt(outside) + DEVIATIONS * (1 - outside)
+    return bool(np.all(np.linalg.norm(gradients, axis=(1, 2)) <= bound))
+
+
+def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float, generator: np.random.Generator) -> Fit:
+    """The best of `current` and the nuclear norm at falling strengths, by the likelihood of held-out rows."""
+    unit = current.model.scale(current.run.parameters, current.run.statistics)[:, 0]
+    path = [
+        replace(current.model, level=current.model.level * PATH_RATIO**step, concavity=math.inf, unit=unit)
+        for step in range(1, PATH_LENGTH + 1)
+    ]
+    folds = _folds(block, generator)
+    starts, scores = [current.run.parameters] * len(folds), []
+    for model in [current.model, *path] if len(folds) > 1 else []:
+        starts = [
+            fit(model, training, start, FOLD_STEPS, FOLD_TOL, first_share=1).run.parameters
+            for (training, _), start in zip(folds, starts, strict=True)
+        ]
+        by_fold = [_held_out(model, start, test) for (_, test), start in zip(folds, starts, strict=True)]
+        scores.append(np.sum(by_fold, axis=0).max())
+        logger.info("Strength %.3g: held-out log-likelihood %.1f", model.level, scores[-1])
+        if len(scores) - 1 - np.argmax(scores[1:] or [0]) > PATIENCE:
+            break
+    best = int(np.argmax(scores or [0]))
+    return fit(path[best - 1], block, current.run.parameters, max_iter, tol, first_share=1) if best else current
+
+
+def _folds(block: Block, generator: np.random.Generator) -> list[tuple[Block, Block]]:
+    """Training and test rows, told apart by their weights so that X is not copied. Groups stay whole."""
+    assert block.weights is not None
+    units = np.arange(block.y.size) if block.groups is None else block.groups
+    used = generator.permutation(np.unique(units[block.weights > 0]))
+    tests = [np.isin(units, part) for part in np.array_split(used, min(FOLDS, used.size))]
+    return [(block._replace(weights=block.weights * ~t), block._replace(weights=block.weights * t)) for t in tests]
+
+
+def _held_out(model: LowRankMixture, parameters: Parameters, test: Block) -> Array:
+    """The log-likelihood at each multiple of the noise levels."""
+    predictors = model.predictors(parameters, test.X)
+    variances = np.multiply.outer(NOISE_MULTIPLES, parameters.noise_std[:, None]) ** 2
+    return np.array([row_terms(GAUSSIAN, predictors, v, parameters.weights, test).log_likelihood for v in variances])
