@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 from regem.io.layout import ReadOptions
-from regem.io.recipe import Choices, learn_recipe
+from regem.io.recipe import Choices, describe, learn_recipe
 from regem.io.source import read_source
 from regem.io.transforms import transform
 
@@ -27,18 +27,18 @@ def column(name, cells):
 
 def test_categories_identifiers_and_target(source):
     data = source(TABLE)
-    recipe, notes = learn_recipe(data, Choices({"target": "y"}))
+    recipe = learn_recipe(data, Choices({"target": "y"}))
     assert recipe.features.feature_names() == ["site=South", "site=west", "dose"]
     assert recipe.features.owners().tolist() == [0, 0, 1]
     assert recipe.matrix(data).tolist() == [[0, 0, 1], [1, 0, 2], [0, 0, 4], [0, 0, 8], [0, 1, 16]]
     np.testing.assert_array_equal(recipe.vector(data.table, "target"), [5, 6, 7, np.nan, 9])
-    assert recipe.carried == ["Patient ID"]
+    assert recipe.identifiers == ["Patient ID"]
     assert data.table.text(0)[0] == "007"
-    assert "'Patient ID'" in notes[0]
+    assert "'Patient ID'" in describe(recipe)[0]
 
 
 def test_new_rows_are_matched_by_name(source):
-    recipe, _ = learn_recipe(source(TABLE), Choices({"target": "Y"}, transforms=["log2"]))
+    recipe = learn_recipe(source(TABLE), Choices({"target": "Y"}, transforms=["log2"]))
     new = recipe.matrix(source("DOSE,extra,site\n4,1,West\n8,1,\n"))
     np.testing.assert_array_equal(new, [[0, 1, 2], [np.nan, np.nan, 3]])
     for content, message in [
@@ -63,7 +63,7 @@ def test_new_rows_are_matched_by_name(source):
 def test_a_number_column_never_turns_into_categories(source, cells, message):
     data = source(column("weight", cells))
     with pytest.raises(ValueError, match=message):
-        learn_recipe(data, Choices())[0].matrix(data)
+        learn_recipe(data, Choices()).matrix(data)
 
 
 @pytest.mark.parametrize(
@@ -83,19 +83,19 @@ def test_a_number_column_never_turns_into_categories(source, cells, message):
     ],
 )
 def test_what_a_column_becomes(source, name, cells, features):
-    recipe, _ = learn_recipe(source(column(name, cells)), Choices())
+    recipe = learn_recipe(source(column(name, cells)), Choices())
     assert recipe.features.feature_names()[:-1] == features
 
 
 def test_options_choose_columns(source):
     data = source("g1,g2,batch,chr,y\n1,2,1,1,no\n3,5,2,X,yes\n4,4,1,2,no\n")
-    recipe, _ = learn_recipe(data, Choices({"target": "y"}, columns=["g*"], adjust=["batch"], categorical=["batch"]))
+    recipe = learn_recipe(data, Choices({"target": "y"}, columns=["g*"], adjust=["batch"], categorical=["batch"]))
     assert recipe.features.columns == ["g1", "g2"]
     assert recipe.covariates.feature_names() == ["batch=2"]
     assert recipe.vector(data.table, "target").tolist() == [0, 1, 0]
-    recipe, _ = learn_recipe(data, Choices(drop=["g1, batch"], categorical=["chr"], text_as_features=False))
+    recipe = learn_recipe(data, Choices(drop=["g1, batch"], categorical=["chr"], text_as_features=False))
     assert recipe.features.feature_names() == ["g2", "chr=2", "chr=X"]
-    assert recipe.carried == ["y"]
+    assert recipe.annotations == ["y"]
     with pytest.raises(ValueError, match=r"no column 'bacth' for --drop\. Did you mean 'batch'"):
         learn_recipe(data, Choices(drop=["bacth"]))
 

@@ -26,8 +26,9 @@ def read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
         shape, _, dtype = read_header(member)
         if dtype.hasobject:
             raise ValueError(f"Array {name!r} is ragged or holds Python objects. Save numbers or text of one shape.")
-        if math.prod(shape) * max(dtype.itemsize, 1) > archive.getinfo(name).file_size:
-            raise ValueError(f"Array {name!r} is cut off.")
+        # Only a member that is read to its end has its checksum tested.
+        if member.tell() + math.prod(shape) * max(dtype.itemsize, 1) != archive.getinfo(name).file_size:
+            raise ValueError(f"Array {name!r} is cut off or damaged.")
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)
 

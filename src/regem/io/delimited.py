@@ -83,7 +83,7 @@ def _find_delimiter(text: bytes) -> str:
 
 
 def _split(body: pa.Buffer, delimiter: str, width: int) -> tuple[pa.Array, dict[int, str]]:
-    """The cells of the rows that have `width` fields, column after column, and the text of the others by their position."""
+    """The cells of the rows with `width` fields, column after column, and the other rows' text by position."""
     irregular: dict[int, str] = {}
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:

@@ -35,8 +35,24 @@ def atomic_file(path: Path) -> Iterator[Path]:
         (staging / path.name).replace(path)
 
 
-def check_folder(folder: Path, names: Collection[str], overwrite: bool) -> None:
+def _spare(inputs: Collection[Path], path: Path) -> None:
+    if path.exists() and any(path.samefile(source) for source in inputs):
+        raise ValueError(f"--out would replace the input {str(path)!r}. Choose another --out.")
+
+
+def check_file(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
+    """Refuse, before the work, to replace a file unasked, or an input at all."""
+    _spare(inputs, path)
+    if path.exists() and not path.is_file():
+        raise ValueError(f"--out needs the name of a file, such as predictions.csv, but {str(path)!r} is none.")
+    if path.exists() and not overwrite:
+        raise ValueError(f"{str(path)!r} already exists. Choose another --out, or pass --overwrite.")
+
+
+def check_folder(folder: Path, names: Collection[str], overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Refuse, before the work, a folder that cannot be written or that holds results under these names."""
+    for name in names:
+        _spare(inputs, folder / name)
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir():
         raise ValueError(f"--out needs a folder, but {str(existing)!r} is a file.")

@@ -62,11 +62,13 @@ class Recipe(NamedTuple):
     features, covariates : Encoding
         The columns that are fitted, and those that clusters are adjusted for.
     roles : dict
-        The column of each of target, offset, trials and groups that the fit had.
-    carried : list of str
-        The columns that are copied to the output.
+        The column of each of target, offset, trials, groups, weights and init that the fit had.
+    identifiers, annotations : list of str
+        The columns that name the rows, and other text that is not fitted. Both are copied to the output.
     target_levels : list of str
         For a response of two words, those that stand for 0 and 1.
+    named : bool
+        False if the features came as a matrix, so that a new file's are matched by position.
     transpose, missing
         The reading options that describe the data, and not one file of it.
     """
@@ -74,18 +76,25 @@ class Recipe(NamedTuple):
     features: Encoding
     covariates: Encoding
     roles: dict[str, str]
-    carried: list[str]
+    identifiers: list[str]
+    annotations: list[str]
     target_levels: list[str]
+    named: bool = True
     transpose: bool = False
     missing: tuple[str, ...] = ()
+
+    def carried(self) -> list[str]:
+        """The columns that are copied to the output."""
+        labelling = [self.roles[role] for role in ("groups", "target") if role in self.roles]
+        return list(dict.fromkeys([*self.identifiers, *self.annotations, *labelling]))
 
     def matrix(self, source: Source) -> Any:
         """The features of every row."""
         if source.matrix is None:
             return self.features.apply(source.table)
         names, shape = self.features.columns, source.matrix.shape
-        if self.features.levels or math.prod(shape[1:]) != len(names):
-            needs = "a table with its categories" if self.features.levels else counted(len(names), "column")
+        if self.named or math.prod(shape[1:]) != len(names):
+            needs = f"a table with the columns {quoted(names)}" if self.named else counted(len(names), "column")
             raise ValueError(f"The model needs {needs}, but the file holds a matrix of shape {shape}.")
         return transform(
             source.matrix,
@@ -131,54 +140,68 @@ def _category_notes(encoding: Encoding) -> list[str]:
     ]
 
 
-def learn_recipe(source: Source, choices: Choices) -> tuple[Recipe, list[str]]:
-    """Decide what each column is for. Also returns sentences that tell the user what was decided."""
-    table, names = source.table, source.table.names
-    roles = {role: find_role(table, role, name) for role, name in choices.roles.items()}
-    adjust, categorical = select(table, choices.adjust, "adjust"), select(table, choices.categorical, "categorical")
-    listed, dropped = select(table, choices.columns, "columns"), select(table, choices.drop, "drop")
-    carried = select(table, choices.identifiers, "id")
-    taken = {*roles.values(), *adjust, *dropped, *carried}
+def describe(recipe: Recipe) -> list[str]:
+    """Sentences that tell the user what became of the columns."""
+    notes = []
+    if recipe.identifiers:
+        notes.append(f"Set aside as identifiers, and copied to the output: {quoted(recipe.identifiers)}.")
+    if recipe.annotations:
+        notes.append(f"Text that is not fitted, only copied to the output: {quoted(recipe.annotations)}.")
+    notes += _category_notes(recipe.features)
+    if recipe.features.transforms:
+        notes.append(f"The measurements were transformed by {', then '.join(recipe.features.transforms)}.")
+    if recipe.covariates.columns:
+        notes.append(f"The clusters are adjusted for {quoted(recipe.covariates.columns)}.")
+    if recipe.target_levels:
+        notes.append(f"The response is 1 for {recipe.target_levels[1]!r} and 0 for {recipe.target_levels[0]!r}.")
+    return notes
 
+
+def _required(table: Table, choices: Choices, taken: set[int]) -> set[int]:
     required = set()
     for option, entries in choices.required.items():
         required.update(columns := select(table, entries, option))
-        if clash := [names[column] for column in columns if column in taken]:
+        if clash := [table.names[column] for column in columns if column in taken]:
             raise ValueError(f"--{option} names {quoted(clash)}, which another option takes out of the features.")
-    spoken_for = {*taken, *listed, *required, *categorical}
-    offered = [column for column in range(source.n_own) if column not in spoken_for]
-    if not listed and (measured := [j for j in offered if table.is_text[j] and holds_measurements(table, j)]):
-        numbers(table, measured, NOT_NUMBERS_ADVICE)
-    carried += [column for column in find_identifiers(table) if column not in spoken_for]
-    notes = [f"Set aside as identifiers: {quoted(names[column] for column in carried)}."] if carried else []
+    return required
 
-    offered = [] if listed else [column for column in offered if column not in carried]
-    if not choices.text_as_features and (text := [column for column in offered if table.is_text[column]]):
-        notes.append(f"Text is not clustered, only copied to the output: {quoted(names[column] for column in text)}.")
-        carried += text
-    wanted = {*offered, *listed, *required, *(() if listed else categorical)} - taken - set(carried)
-    if source.matrix is None:
-        features = Encoding.learn(table, sorted(wanted), set(categorical), choices.transforms)
-    elif wanted or dropped:
-        raise ValueError("A file of arrays is fitted as it is. To choose or add columns, save it as a table.")
-    else:
-        features = Encoding(matrix_names(source.matrix.shape[1:]), {}, list(choices.transforms))
+
+def _features(source: Source, columns: set[int], categorical: set[int], choices: Choices) -> Encoding:
+    if source.matrix is not None:
+        if columns or choices.drop:
+            raise ValueError("A file of arrays is fitted as it is. To choose or add columns, save it as a table.")
+        return Encoding(matrix_names(source.matrix.shape[1:]), {}, list(choices.transforms))
+    features = Encoding.learn(source.table, sorted(columns), categorical, choices.transforms)
     if not len(features.owners()):
         raise ValueError(
-            f"No column is left to fit. The file's columns were read as {quoted(names)}; "
+            f"No column is left to fit. The file's columns were read as {quoted(source.table.names)}; "
             "if that is wrong, see --delimiter, --header-row and --columns."
         )
-    covariates = Encoding.learn(table, adjust, set(categorical))
+    return features
 
-    notes += _category_notes(features) + _category_notes(covariates)
-    if table.repeated:
-        notes.append(f"Repeated column names were numbered, as in '{table.repeated[0]} (2)': {quoted(table.repeated)}.")
-    if choices.transforms:
-        notes.append(f"The measurements were transformed by {', then '.join(choices.transforms)}.")
-    target_levels = _target_levels(table, roles["target"]) if "target" in roles else []
-    if target_levels:
-        notes.append(f"The response is 1 for {target_levels[1]!r} and 0 for {target_levels[0]!r}.")
-    if "groups" in roles:
-        carried.append(roles["groups"])
-    role_names = {role: names[column] for role, column in roles.items()}
-    return Recipe(features, covariates, role_names, [names[j] for j in sorted(set(carried))], target_levels), notes
+
+def learn_recipe(source: Source, choices: Choices) -> Recipe:
+    """Decide what each column is for. Nothing is guessed about a column that an option names."""
+    table, names = source.table, source.table.names
+    roles = {role: find_role(table, role, name) for role, name in choices.roles.items()}
+    adjust, identifiers = select(table, choices.adjust, "adjust"), select(table, choices.identifiers, "id")
+    listed, categorical = select(table, choices.columns, "columns"), select(table, choices.categorical, "categorical")
+    taken = {*roles.values(), *adjust, *identifiers, *select(table, choices.drop, "drop")}
+    features = {*(listed or categorical), *_required(table, choices, taken)} - taken
+
+    free = set(range(len(names))) - taken - features
+    offered = set() if listed else {column for column in free if column < source.n_own}
+    text = {column for column in free if table.is_text[column]}
+    numbers(table, [j for j in sorted(offered & text) if holds_measurements(table, j)], NOT_NUMBERS_ADVICE)
+    identifiers += [column for column in find_identifiers(table) if column in free]
+    offered -= {*identifiers, *(() if choices.text_as_features else text)}
+
+    return Recipe(
+        _features(source, features | offered, set(categorical), choices),
+        Encoding.learn(table, adjust, set(categorical)),
+        {role: names[column] for role, column in roles.items()},
+        [names[column] for column in sorted(identifiers)],
+        [names[column] for column in sorted(text - offered - set(identifiers))],
+        _target_levels(table, roles["target"]) if "target" in roles else [],
+        named=source.matrix is None,
+    )

@@ -1,0 +1,117 @@
+"""What `regress`, `cluster` and `predict` take. Their work is imported only when one of them runs."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+from regem.cli import options
+from regem.cli.options import SectionedCommand, option, section
+
+_FILE = click.Argument(["file"], type=options.EXISTING)
+_FAMILIES = ("gaussian", "poisson", "binomial")
+_COVARIANCES = ("auto", "spherical", "diag")
+
+
+@click.command(
+    cls=SectionedCommand,
+    params=[
+        _FILE,
+        *section(
+            "The question", option("--target -t", "COLUMN", "The response. In an .npz file, y."), options.COMPONENTS
+        ),
+        *options.RESULTS,
+        *section(
+            "The model",
+            option(
+                "--family", "NAME", "gaussian (the default), poisson or binomial.", type=click.Choice(_FAMILIES, False)
+            ),
+            option("--trials", "COLUMN", "For binomial: out of how many trials the response counts successes."),
+            option("--offset", "COLUMN", "Added to the linear predictor, such as the log of an exposure."),
+            option("--gating", "COLUMNS", "These predict which component a row belongs to."),
+            option("--shared", "COLUMNS", "These have one coefficient for all components."),
+            option("--keep", "COLUMNS", "These are not penalised, and so always stay in."),
+            option("--equal-noise", None, "All components have the same noise level.", default=None),
+            option("--symmetric", None, "Two components with opposite coefficients.", default=None),
+            options.SHAPE,
+        ),
+        *options.COLUMNS,
+        *options.READING,
+        *options.fitting("auto", "l1", "mcp", "elasticnet", "group", "nuclear", "none"),
+        *options.LARGE_DATA,
+    ],
+)
+def regress(**given: Any) -> None:
+    """Find subgroups that follow different regressions.
+
+    Prints each subgroup's size, noise level and leading columns. FILE is a table (CSV, TSV, Excel, Parquet, or a
+    folder of Parquet files) or a matrix (.npz, .npy, .mtx). It may have holes, text, and more columns than rows.
+    """
+    from regem.cli.fitting import run_regress
+
+    run_regress(SimpleNamespace(**given))
+
+
+@click.command(
+    cls=SectionedCommand,
+    params=[
+        _FILE,
+        *section(
+            "The question",
+            options.COMPONENTS,
+            option("--adjust", "COLUMNS", "Known effects, such as batch or age, that must not become the clusters."),
+        ),
+        *options.RESULTS,
+        *section(
+            "The model (the defaults choose for themselves)",
+            option("--standardize/--no-standardize", None, "Put all features on one scale.", default=None),
+            option(
+                "--covariance covariance_type",
+                "NAME",
+                f"One of {', '.join(_COVARIANCES)}.",
+                type=click.Choice(_COVARIANCES),
+            ),
+            option("--factors n_factors", "N", "How many factors the clusters share.", type=int),
+        ),
+        *options.COLUMNS,
+        *options.READING,
+        *options.fitting("auto", "l1", "mcp", "group", "none"),
+        *options.LARGE_DATA,
+    ],
+)
+def cluster(**given: Any) -> None:
+    """Find clusters of rows, and the few features that define them.
+
+    Prints each cluster's size and marker features. FILE is a table (CSV, TSV, Excel, Parquet, or a folder of
+    Parquet files) or a matrix (.npz, .npy, .mtx). It may have holes. Its text columns are copied to the output.
+    """
+    from regem.cli.fitting import run_cluster
+
+    run_cluster(SimpleNamespace(**given))
+
+
+@click.command(
+    cls=SectionedCommand,
+    params=[
+        click.Argument(["model"], type=click.Path(exists=True, path_type=Path)),
+        _FILE,
+        *section(
+            "Results",
+            option("--out -o", "FILE", "Write the CSV here instead of printing it.", type=click.Path(path_type=Path)),
+            options.OVERWRITE,
+            options.QUIET,
+        ),
+        *options.READING,
+        *options.LARGE_DATA,
+    ],
+)
+def predict(**given: Any) -> None:
+    """Apply a saved model to new rows.
+
+    MODEL is a model.npz, or the folder that --out wrote it to. The columns of FILE are matched by name, and prepared
+    as those of the training file were. The result is CSV, with a row for each row of FILE.
+    """
+    from regem.cli.prediction import run_predict
+
+    run_predict(SimpleNamespace(**given))

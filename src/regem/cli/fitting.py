@@ -1,0 +1,174 @@
+"""`regem regress` and `regem cluster`: choose the estimator and its parameters, fit it, and hand over the results."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import click
+import numpy as np
+
+import regem
+from regem.cli import results
+from regem.cli.console import logger, progress
+from regem.cli.inputs import input_from, load_model, workers
+from regem.cli.wording import OPTIONS, in_users_terms
+from regem.io.dataset import ARGUMENTS, Dataset, count_holes, read_for_fitting
+from regem.io.output import check_folder
+from regem.io.recipe import Choices
+from regem.io.table import counted
+
+# The options that pass to an estimator's parameter of the same name, as they are.
+_PASSED = (
+    *("alpha", "covariance_type", "equal_noise", "family", "max_iter", "n_factors", "n_init", "n_jobs", "penalty"),
+    *("random_state", "robust", "shape", "standardize", "symmetric"),
+)
+
+
+def _choices(given: SimpleNamespace, **particular: Any) -> Choices:
+    roles = {role: name for role in ("target", "init", *ARGUMENTS) if (name := getattr(given, role, None)) is not None}
+    return Choices(
+        roles,
+        columns=given.columns,
+        drop=given.drop,
+        identifiers=given.identifiers,
+        categorical=given.categorical,
+        transforms=given.transforms,
+        **particular,
+    )
+
+
+def _start(given: SimpleNamespace, data: Dataset) -> dict[str, Any]:
+    """The user's own start. It also settles the number of components, unless that is given."""
+    if given.init is not None and given.init_model is not None:
+        raise ValueError("Give either --init or --init-model.")
+    if given.init is not None:
+        return {"init": data.vectors["init"], "n_components": int(data.vectors["init"].max()) + 1}
+    if given.init_model is None:
+        return {}
+    model, recipe = load_model(given.init_model)
+    if recipe.features != data.recipe.features:
+        raise ValueError("--init-model was fitted to other columns, categories or transforms than these.")
+    return {"init": model, "n_components": getattr(model, "n_components_", 1)}
+
+
+def _parameters(given: SimpleNamespace, data: Dataset) -> dict[str, Any]:
+    """The parameters that the user has set. The others keep the estimator's defaults."""
+    parameters = {name: value for name in _PASSED if (value := getattr(given, name, None)) is not None}
+    if parameters.get("penalty") == "none":
+        parameters["penalty"] = None
+    parameters |= {"n_components": 2 if parameters.get("symmetric") else "auto"} | _start(given, data)
+    if given.components != "auto":
+        parameters["n_components"] = given.components
+    return parameters
+
+
+def _unsupported(kind: Any, parameters: dict[str, Any], data: Dataset) -> list[str]:
+    """The options that an estimator does not take."""
+    takes, fit_takes = inspect.signature(kind).parameters, inspect.signature(kind.fit).parameters
+    return [OPTIONS.get(name, name) for name in parameters if name not in takes] + [
+        f"--{role}" for role, argument in ARGUMENTS.items() if role in data.vectors and argument not in fit_takes
+    ]
+
+
+def _build(kind: Any, parameters: dict[str, Any], data: Dataset, purpose: str) -> Any:
+    if unsupported := _unsupported(kind, parameters, data):
+        raise ValueError(f"{' and '.join(unsupported)} cannot be used {purpose}.")
+    return kind(**parameters)
+
+
+def _column_parameters(data: Dataset) -> dict[str, Any]:
+    """The parameters that single out features."""
+    owners, parameters = data.recipe.features.owners(), dict[str, Any]()
+    for option in ("gating", "shared"):
+        if option in data.singled_out:
+            parameters[f"{option}_features"] = np.flatnonzero(data.singled_out[option]).tolist()
+    if "keep" in data.singled_out:
+        parameters["penalty_factors"] = np.where(data.singled_out["keep"], 0.0, 1.0)
+    if (np.diff(owners) == 0).any():
+        parameters["feature_groups"] = owners
+    return parameters
+
+
+def _regression(given: SimpleNamespace, data: Dataset, has_holes: bool) -> Any:
+    parameters = _parameters(given, data) | _column_parameters(data)
+    if parameters.get("family") == "gaussian":
+        del parameters["family"]
+    if given.shape is not None or data.X.ndim == 3:
+        if data.recipe.features.levels or (given.shape and math.prod(given.shape) != math.prod(data.X.shape[1:])):
+            raise ValueError(_shape_mismatch(given.shape, data))
+        return _build(regem.LowRankRegressionMixture, parameters, data, "with matrix covariates")
+    if has_holes and parameters["n_components"] == 1:
+        single = {name: value for name, value in parameters.items() if name != "n_components"}
+        # With options that only the mixture has, its one component is the same model.
+        if not _unsupported(regem.MissingCovariateRegression, single, data):
+            return regem.MissingCovariateRegression(**single)
+    return _build(regem.SparseRegressionMixture, parameters, data, "in a regression")
+
+
+def _shape_mismatch(shape: Sequence[int], data: Dataset) -> str:
+    found = "x".join(map(str, data.X.shape[1:]))
+    categories = ", some of them categories" if data.recipe.features.levels else ""
+    return (
+        f"--shape {shape[0]}x{shape[1]} needs {math.prod(shape):,} number columns, but a row has {found} features"
+        f"{categories}. Choose the matrix's columns with --columns or --drop."
+    )
+
+
+def _clustering(given: SimpleNamespace, data: Dataset, _has_holes: bool) -> Any:
+    if data.X.ndim != 2:
+        raise ValueError(f"Clustering needs rows by features, but X has shape {data.X.shape}.")
+    return _build(regem.SparseGaussianMixture, _parameters(given, data), data, "in clustering")
+
+
+def _holes_note(holes: np.ndarray, n_rows: int, treatment: str) -> str:
+    share = holes.sum() / (n_rows * len(holes))
+    return (
+        f"Missing: {counted(int(holes.sum()), 'value')} ({f'{share:.1%}' if share >= 0.001 else 'under 0.1%'}) in "
+        f"{counted(int((holes > 0).sum()), 'column')}. No row was dropped for that: {treatment}, "
+        "which assumes that they are missing at random."
+    )
+
+
+def _run(
+    given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNamespace, Dataset, bool], Any], treatment: str
+) -> None:
+    if given.out is not None:
+        inputs = [path for path in (given.file, given.samples) if path is not None]
+        check_folder(given.out, results.FILES, given.overwrite, inputs)
+    with workers(given.scheduler):
+        with progress(given.quiet):
+            logger.info("Reading %s", given.file.name)
+            data = read_for_fitting(input_from(given), choices)
+            holes = count_holes(data.X)
+        if holes.any():
+            data = replace(data, notes=[*data.notes, _holes_note(holes, data.X.shape[0], treatment)])
+        estimator = choose(given, data, bool(holes.any()))
+        with in_users_terms(data) as warnings, progress(given.quiet):
+            logger.info("Fitting %s by %s", counted(data.X.shape[0], "row"), counted(len(holes), "feature"))
+            result = results.Result(estimator.fit(data.X, data.y, **data.row_arguments), data, warnings)
+            if given.out is not None:
+                result.write(given.out, given.file.name, given.overwrite)
+            text = result.to_json() if given.as_json else result.to_text(given.out)
+    click.echo(text)
+
+
+def run_regress(given: SimpleNamespace) -> None:
+    """Do what `regem regress` was asked."""
+    if given.target is None:
+        if given.file.suffix.lower() != ".npz":
+            raise click.UsageError("Missing option '--target': name the column to explain.")
+        given.target = "y"
+    if given.trials is not None and given.family is None:
+        given.family = "binomial"
+    required = {option: getattr(given, option) for option in ("gating", "shared", "keep") if getattr(given, option)}
+    treatment = "the fit averages over what the other columns say about each missing value"
+    _run(given, _choices(given, required=required), _regression, treatment)
+
+
+def run_cluster(given: SimpleNamespace) -> None:
+    """Do what `regem cluster` was asked."""
+    choices = _choices(given, adjust=given.adjust, text_as_features=False)
+    _run(given, choices, _clustering, "missing values are left out of the likelihood")

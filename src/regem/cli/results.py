@@ -1,0 +1,98 @@
+"""A fit as the user gets it: a summary to read, JSON, and a folder of files."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+
+from regem.cli import tables
+from regem.cli.console import logger
+from regem.cli.inputs import MODEL_FILE
+from regem.io.dataset import Dataset
+from regem.io.model_file import save
+from regem.io.output import atomic_folder, save_csv
+
+# Every file that --out can hold.
+FILES = ("report.html", "memberships.csv", "coefficients.csv", "gating.csv", "markers.csv", "result.json", MODEL_FILE)
+
+
+def _plain(values: Any) -> Any:
+    """Numbers as JSON has them: one that is not finite is null."""
+    return np.ma.masked_invalid(np.atleast_1d(values)).reshape(np.shape(values)).tolist()
+
+
+@dataclass(frozen=True)
+class Result:
+    """A fitted estimator, what it was fitted to, and the warnings that it gave."""
+
+    fitted: Any
+    data: Dataset
+    warnings: list[str]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The features' names."""
+        return self.data.recipe.features.feature_names()
+
+    def _components(self, selected: np.ndarray) -> list[dict[str, Any]]:
+        fitted = self.fitted
+        if not is_regressor(fitted):
+            return [{"means": {self.names[j]: _plain(means[j]) for j in selected}} for means in fitted.means_]
+        slopes = fitted.coef_.reshape(-1, len(self.names))
+        numbers = {"intercept": fitted.intercept_, "noise_std": fitted.noise_std_}
+        numbers |= {"rank": fitted.ranks_} if hasattr(fitted, "ranks_") else {}
+        return [
+            {name: _plain(np.atleast_1d(values)[k]) for name, values in numbers.items()}
+            | {"coefficients": {self.names[j]: _plain(row[j]) for j in np.flatnonzero(row)}}
+            for k, row in enumerate(slopes)
+        ]
+
+    def to_json(self) -> str:
+        """The finding, for programs. `selected` names the file's columns, and `components` its features."""
+        fitted, encoding = self.fitted, self.data.recipe.features
+        selected, n_rows = np.flatnonzero(fitted.support_), self.data.X.shape[0]
+        weights = getattr(fitted, "weights_", np.ones(1))
+        content = {
+            "model": type(fitted).__name__,
+            "n_rows": n_rows,
+            "n_features": len(self.names),
+            "n_components": len(weights),
+            "weights": _plain(weights),
+            "sizes": np.bincount(getattr(fitted, "labels_", np.zeros(n_rows, int)), minlength=len(weights)).tolist(),
+            "selected": [encoding.columns[owner] for owner in np.unique(encoding.owners()[selected])],
+            "components": self._components(selected),
+            "n_outliers": int(np.sum(getattr(fitted, "outliers_", 0))),
+            "log_likelihood": _plain(fitted.log_likelihood_),
+            "converged": bool(fitted.converged_),
+            "selection": {name: _plain(values) for name, values in (getattr(fitted, "selection_", None) or {}).items()},
+            "notes": self.data.notes,
+            "warnings": self.warnings,
+        }
+        return json.dumps(content, indent=2)
+
+    def to_text(self, folder: Path | None) -> str:
+        """The finding, for people."""
+        content = json.loads(self.to_json())
+        lines = [f"{content['n_components']} components in {content['n_rows']} rows."]
+        for k, (size, component) in enumerate(zip(content["sizes"], content["components"], strict=True)):
+            values = component.get("coefficients") or component.get("means", {})
+            leading = ", ".join(f"{name} {value:.3g}" for name, value in list(values.items())[:8])
+            lines.append(f"Component {k + 1}: {size} rows. {leading}")
+        return "\n".join([*lines, *self.data.notes, *([f"Results are in {folder}"] if folder else [])])
+
+    def write(self, folder: Path, title: str, overwrite: bool) -> None:
+        """Write all files, or none."""
+        fitted, data = self.fitted, self.data
+        logger.info("Writing the results")
+        with atomic_folder(folder, FILES, overwrite) as staging:
+            save(fitted, staging / MODEL_FILE, recipe=data.recipe)
+            save_csv(staging / "memberships.csv", tables.memberships(fitted, data))
+            if is_regressor(fitted):
+                save_csv(staging / "coefficients.csv", tables.coefficients(fitted, self.names, None))
+            else:
+                save_csv(staging / "markers.csv", tables.markers(fitted, self.names))
+            (staging / "result.json").write_text(self.to_json() + "\n", encoding="utf-8")

@@ -1,0 +1,215 @@
+"""From a file to what an estimator takes: the features, the response, and the other values of each row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from regem.io import limits, parquet
+from regem.io.encoding import NOT_NUMBERS_ADVICE, Encoding, level_codes, numbers
+from regem.io.identifiers import find_identifiers
+from regem.io.layout import ReadOptions
+from regem.io.partitions import Partitions, with_all_levels
+from regem.io.recipe import Choices, Recipe, describe, learn_recipe, select
+from regem.io.source import Source, read_source, with_samples
+from regem.io.table import Table, counted, quoted
+
+# The argument of `fit` that each role fills.
+ARGUMENTS = {"weights": "sample_weight", "groups": "groups", "trials": "trials", "offset": "offset"}
+DASK_INSTALL = "Install it with: pip install 'regem[dask]'"
+
+
+@dataclass(frozen=True)
+class Input:
+    """The files to read, and how. `on_workers` leaves a folder's measurements to Dask."""
+
+    path: Path
+    options: ReadOptions
+    samples: Path | None = None
+    on_workers: bool = False
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The usable rows of a file.
+
+    Attributes
+    ----------
+    X : data frame, array, sparse matrix or Dask array
+    vectors : dict of ndarray
+        The values of each role that the file has a column for.
+    covariates : data frame or None
+    used : boolean ndarray
+        Which rows of the file are here.
+    carried : dict of list of str
+        The text that is copied to the output, for all rows of the file.
+    notes : list of str
+        How the table was prepared, in sentences.
+    locate : callable
+        Says where in the file a row of X and a column of the table are.
+    singled_out : dict of boolean ndarray
+        For each option that requires columns, which features come from them.
+    """
+
+    X: Any
+    vectors: dict[str, np.ndarray]
+    covariates: pd.DataFrame | None
+    used: np.ndarray
+    carried: dict[str, list[str]]
+    recipe: Recipe
+    notes: list[str]
+    locate: Callable[[int, int], str]
+    singled_out: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def y(self) -> np.ndarray | None:
+        """The response."""
+        return self.vectors.get("target")
+
+    @property
+    def row_arguments(self) -> dict[str, Any]:
+        """What `fit` takes besides X and y."""
+        arguments = {argument: self.vectors[role] for role, argument in ARGUMENTS.items() if role in self.vectors}
+        return arguments if self.covariates is None else arguments | {"covariates": self.covariates}
+
+
+def _frame(values: np.ndarray, names: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(values, columns=pd.Index(names, dtype=object), copy=False)
+
+
+def _partitions(given: Input) -> Partitions | None:
+    """The input as partitions, if the user has workers for it or it would not fit in memory."""
+    is_parquet = given.path.is_dir() or given.path.suffix.lower() in parquet.SUFFIXES
+    if not is_parquet or given.options.transpose or given.samples:
+        if given.on_workers:
+            raise ValueError("--scheduler needs a folder of Parquet files, and neither --transpose nor --samples.")
+        return None
+    if not (given.on_workers or given.path.is_dir()):
+        return None
+    partitions = Partitions(given.path, given.options.missing)
+    if not given.on_workers and partitions.cells <= limits.CELLS.most:
+        return None
+    if find_spec("dask") is None:
+        limits.CELLS._replace(advice=f"Dask reads it in parts. {DASK_INSTALL}").check(partitions.cells, "The folder")
+    return partitions
+
+
+def _rows_with_response(table: Table, recipe: Recipe) -> np.ndarray:
+    if "target" not in recipe.roles:
+        return np.ones(len(table), bool)
+    used = ~np.isnan(recipe.vector(table, "target"))
+    if not used.any():
+        raise ValueError(f"The response {recipe.roles['target']!r} has no values.")
+    return used
+
+
+def _covariates(table: Table, encoding: Encoding) -> pd.DataFrame | None:
+    """The known covariates as numbers and labels, which the estimator encodes."""
+    columns: dict[str, Any] = {}
+    for name in encoding.columns:
+        column = table.find(name, "--adjust")
+        if name in encoding.levels:
+            columns[name] = (
+                pd.Series(encoding.levels[name]).reindex(level_codes(table, column, encoding.levels[name])).array
+            )
+        else:
+            columns[name] = numbers(table, [column], NOT_NUMBERS_ADVICE)[:, 0].astype(float)
+    return pd.DataFrame(columns) if columns else None
+
+
+def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe], training: bool) -> Dataset:
+    partitions = _partitions(given)
+    if partitions is None:
+        source = with_samples(read_source(given.path, given.options, wanted), given.samples, given.options)
+        recipe = recipe_for(source)
+    else:
+        first = partitions.first()
+        recipe = recipe_for(first)
+        source = Source(partitions.describing_columns(recipe, first.table), 0)
+        if training:
+            features, covariates = (
+                with_all_levels(part, source.table) for part in (recipe.features, recipe.covariates)
+            )
+            recipe = recipe._replace(features=features, covariates=covariates)
+
+    table = source.table
+    used = _rows_with_response(table, recipe) if training else np.ones(len(table), bool)
+    kept = source.take(np.flatnonzero(used))
+    if partitions is not None:
+        X = partitions.matrix(recipe.features, used, first.table.numbers.dtype)
+    elif source.matrix is None:
+        X = _frame(recipe.matrix(kept), recipe.features.feature_names())
+    else:
+        X = recipe.matrix(kept)
+
+    notes = list(table.notes)
+    if table.repeated:
+        notes.append(f"Repeated column names were numbered, as in '{table.repeated[0]} (2)': {quoted(table.repeated)}.")
+    if not used.all():
+        notes.append(f"Left out of the fit for having no response: {counted(int((~used).sum()), 'row')}.")
+    carried = {name: table.text(column) for name in recipe.carried() if (column := table.position(name)) is not None}
+    vectors = {role: recipe.vector(kept.table, role) for role in recipe.roles}
+    return Dataset(
+        X, vectors, _covariates(kept.table, recipe.covariates), used, carried, recipe, notes, kept.table.locate
+    )
+
+
+def read_for_fitting(given: Input, choices: Choices) -> Dataset:
+    """Read a file, and learn from it what each column is for."""
+
+    required: dict[str, set[str]] = {}
+
+    def recipe_for(source: Source) -> Recipe:
+        for option, entries in choices.required.items():
+            required[option] = {source.table.names[column] for column in select(source.table, entries, option)}
+        return learn_recipe(source, choices)._replace(transpose=given.options.transpose, missing=given.options.missing)
+
+    data = _read(given, [] if given.samples else list(choices.roles.values()), recipe_for, training=True)
+    features = data.recipe.features
+    masks = {option: np.isin(features.columns, list(names))[features.owners()] for option, names in required.items()}
+    return replace(data, notes=data.notes + describe(data.recipe), singled_out=masks)
+
+
+def read_for_prediction(given: Input, recipe: Recipe) -> Dataset:
+    """Read a file as the training file was read. Of its other columns, only an offset and trials are required."""
+
+    def recipe_for(source: Source) -> Recipe:
+        roles = {
+            role: name
+            for role, name in recipe.roles.items()
+            if role in ("offset", "trials")
+            or (role in ("target", "groups") and source.table.position(name) is not None)
+        }
+        table = source.table
+        found = {table.names[column] for column in find_identifiers(table)} - set(recipe.features.columns)
+        identifiers = list(dict.fromkeys([*recipe.identifiers, *(name for name in table.names if name in found)]))
+        features = recipe.features
+        if not recipe.named and source.matrix is None:
+            others = {table.position(name) for name in [*identifiers, *recipe.annotations, *recipe.covariates.columns]}
+            others |= {table.position(name) for name in recipe.roles.values()}
+            columns = [table.names[column] for column in range(source.n_own) if column not in others]
+            if len(columns) != len(features.columns):
+                raise ValueError(
+                    f"The model's {counted(len(features.columns), 'feature')} have no names, and are matched by "
+                    f"position. The file has {len(columns):,}."
+                )
+            features = features._replace(columns=columns)
+        return recipe._replace(features=features, roles=roles, identifiers=identifiers)
+
+    return _read(given, recipe.features.columns[:1], recipe_for, training=False)
+
+
+def count_holes(X: Any) -> np.ndarray:
+    """The number of missing values in each feature, without a copy of X."""
+    if scipy.sparse.issparse(X):
+        return np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1])
+    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
+    if not isinstance(values, np.ndarray):
+        return np.isnan(values).sum(axis=0).compute()
+    blocks = np.array_split(values, 1 + values.size // 2**22)
+    return np.sum([np.isnan(block).sum(axis=0).ravel() for block in blocks], axis=0)

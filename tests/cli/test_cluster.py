@@ -1,0 +1,67 @@
+"""`regem cluster`, and `regem predict` with its model."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+TRUTH = [1] * 60 + [2] * 40
+
+
+def test_from_genes_in_rows_to_predictions(regem, blobs):
+    genes = np.exp(blobs.set_index("sample") - 20).T
+    genes.iloc[5, 7] = np.nan
+    genes.to_csv("genes.tsv.gz", sep="\t")
+    result = regem.json("cluster genes.tsv.gz --transpose --transform log --out out")
+    assert (result["n_components"], result["sizes"], result["selected"]) == (2, [60, 40], ["g0", "g1", "g2"])
+    assert any(note.startswith("Missing: 1 value") for note in result["notes"])
+    memberships, markers = pd.read_csv("out/memberships.csv"), pd.read_csv("out/markers.csv")
+    assert memberships["sample"].tolist() == blobs["sample"].tolist()
+    assert memberships["cluster"].tolist() == TRUTH
+    np.testing.assert_allclose(markers["mean_2"][:3], 5, atol=0.5)
+
+    genes[::-1].to_csv("new.csv")
+    predicted = regem.csv("predict out new.csv")
+    pd.testing.assert_frame_equal(predicted, memberships.drop(columns="outlier"))
+
+
+@pytest.mark.parametrize("batches", [[1, 2, 3], ["x", "y", "z"]])
+def test_a_batch_from_a_sample_sheet_is_not_the_answer(regem, blobs, batches):
+    batch = np.arange(100) % 3
+    blobs.iloc[batch == 1, 3:] += 10
+    blobs.to_csv("blobs.csv", index=False)
+    sheet = pd.DataFrame({"array": blobs["sample"], "batch": np.array(batches)[batch]})
+    sheet[::-1].to_csv("sheet.csv", index=False)
+    assert regem.json("cluster blobs.csv -k 2 --samples sheet.csv --adjust batch --out out")["sizes"] == [60, 40]
+    assert regem.csv("predict out blobs.csv --samples sheet.csv")["cluster"].tolist() == TRUTH
+    assert "no column 'batch'" in regem.error("predict out blobs.csv")
+
+
+def test_known_labels_are_carried_and_do_not_make_the_clusters(regem, blobs):
+    blobs.assign(cluster=["=a", "b"] * 50).to_csv("blobs.csv", index=False)
+    assert regem.json("cluster blobs.csv -k 2 --out out")["n_features"] == 12
+    memberships = pd.read_csv("out/memberships.csv")
+    assert memberships["cluster"].tolist() == TRUTH
+    assert memberships["cluster (2)"][:2].tolist() == ["'=a", "b"]
+
+
+def test_a_matrix_without_names(regem, blobs):
+    np.save("blobs.npy", blobs.drop(columns="sample").to_numpy(np.float32))
+    assert regem.json("cluster blobs.npy -k 2 --out out")["selected"] == ["x1", "x2", "x3"]
+    for file in ("blobs.npy", "blobs.csv"):
+        assert regem.csv(f"predict out/model.npz {file}")["cluster"].tolist() == TRUTH
+    blobs.drop(columns="g3").to_csv("fewer.csv", index=False)
+    assert "The file has 11" in regem.error("predict out fewer.csv")
+
+
+def test_nothing_is_overwritten_unasked(regem, blobs):
+    regem("cluster blobs.csv -k 2 --out out")
+    before = {path: path.read_bytes() for path in Path().rglob("*.*")}
+    assert "--overwrite" in regem.error("cluster blobs.csv -k 3 --out out")
+    assert "--overwrite" in regem.error("predict out blobs.csv --out out/markers.csv")
+    assert "replace the input" in regem.error("predict out blobs.csv --out blobs.csv --overwrite")
+    assert "replace the input" in regem.error("predict out blobs.csv --out out/model.npz --overwrite")
+    assert "replace the input" in regem.error("cluster out/memberships.csv --out out --overwrite")
+    assert "is a file" in regem.error("cluster blobs.csv --out blobs.csv")
+    assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
