@@ -7,6 +7,9 @@ import numpy as np
 
 from regem.arrays import Array
 
+# A smaller threshold counts as none. Ratios to this one can still be squared.
+NEGLIGIBLE = 1e-100
+
 
 @dataclass(frozen=True)
 class SparsePenalty:
@@ -49,25 +52,34 @@ class SparsePenalty:
         flat = coef.ravel()
         weighted = np.where(flat == 0, 0, self.factors) * flat
         norms = self.group_norms(weighted)[self.edges(flat.size)[:-1]]
-        return float(norms.sum() + self.ridge * weighted @ flat / 2)
+        return float(norms.sum() + (self.ridge * weighted @ flat / 2 if self.ridge else 0))
+
+    def thresholds(self, strength: Array | float, shape: tuple[int, ...]) -> Array:
+        """t = strength·factors, for coefficients of the given shape. An infinite factor outweighs a strength of 0."""
+        factors = np.reshape(self.factors, shape) if np.ndim(self.factors) else self.factors
+        return np.where(np.isinf(factors), 1, strength) * factors
 
     def prox(self, coef: Array, strength: Array | float) -> Array:
         """Soft thresholding, β = coef·(1 - t/‖coef_g‖)₊/(1 + ridge·t), for thresholds t equal within a group.
 
-        A finite concavity makes it firm: the factor (1 - t/‖coef_g‖)₊ is raised by γ/(γ-1), up to 1.
+        A finite concavity makes it firm: 1/γ comes off the denominator, and the factor is at most 1/(1 + ridge·t).
         """
-        thresholds = strength * self.factors
+        thresholds = self.thresholds(strength, coef.shape)
+        if self.boundaries is not None and np.ndim(thresholds):
+            flat = np.broadcast_to(thresholds, coef.shape).ravel()
+            if (flat != np.repeat(flat[self.boundaries[:-1]], np.diff(self.boundaries))).any():
+                raise ValueError("The penalty's prox needs factors that are equal within each group.")
         norms = self.group_norms(coef)
         kept = np.maximum(norms - thresholds, 0) / np.where(norms > 0, norms, 1)
-        kept = np.minimum(kept / (1 - 1 / self.concavity), 1)
-        return coef * kept / (1 + self.ridge * thresholds) if self.ridge else coef * kept
+        curvature = 1 + self.ridge * thresholds if self.ridge else 1
+        return coef * np.minimum(kept / (curvature - 1 / self.concavity), 1 / curvature)
 
     def pull(self, gradient: Array, strength: Array | float) -> Array:
         """‖gradient_g / t_g‖₂ for each coefficient. A group at zero violates optimality where this passes 1.
 
         Its largest value is the factor by which the strength must grow to keep all groups at zero.
         """
-        return self.group_norms(gradient / np.maximum(strength * self.factors, 1e-100))
+        return self.group_norms(gradient / np.maximum(self.thresholds(strength, gradient.shape), NEGLIGIBLE))
 
 
 class L1(SparsePenalty):

@@ -18,7 +18,8 @@ def minimize(quadratic: Quadratic, penalty: Penalty, strength: Array | float, st
             return descend(quadratic, penalty, strength, start)
         if isinstance(quadratic, RowQuadratic):
             return descend_on_working_set(quadratic, penalty, strength, start)
-    if isinstance(quadratic, DiagonalQuadratic):
+    separable = isinstance(penalty, SparsePenalty) and penalty.boundaries is None
+    if isinstance(quadratic, DiagonalQuadratic) and (separable or np.ndim(quadratic.curvature) == 0):
         curvature = np.asarray(quadratic.curvature)
         return Solution(penalty.prox(quadratic.linear / curvature, strength / curvature), True)
     return proximal_gradient(quadratic, penalty, strength, start)

@@ -6,6 +6,18 @@ import numpy as np
 
 from regem.arrays import Array
 
+# Gathering a column costs about as much as streaming this many.
+GATHER_COST = 8
+
+
+def row_products(rows: Array, coef: Array) -> Array:
+    """⟨rows_i, coef⟩ for each row. Only the columns of the nonzero coefficients are read, if those are few."""
+    flat = coef.ravel()
+    if GATHER_COST * np.count_nonzero(flat) > flat.size:
+        return rows @ flat
+    support = np.flatnonzero(flat)
+    return rows[:, support] @ flat[support]
+
 
 class Solution(NamedTuple):
     """A solver's coefficients, and whether they are optimal to its tolerance."""
@@ -54,7 +66,7 @@ class RowQuadratic(NamedTuple):
     diagonal: Array | None = None
 
     def product(self, coef: Array) -> Array:
-        product = (self.weights * (self.rows @ coef.ravel())) @ self.rows
+        product = (self.weights * row_products(self.rows, coef)) @ self.rows
         if self.diagonal is not None:
             product += self.diagonal * coef.ravel()
         return product.reshape(coef.shape)

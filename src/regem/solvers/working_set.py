@@ -1,5 +1,7 @@
 """An exact sparse M-step over all columns that builds the Gram matrix of only a few."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from regem.arrays import Array
@@ -7,10 +9,14 @@ from regem.penalties.sparse import SparsePenalty
 from regem.solvers.coordinate_descent import descend
 from regem.solvers.quadratic import RowQuadratic, Solution
 
-# The working set may double in a round, and may always grow by this many.
+# A round lets in as many coefficients as are nonzero, or this many if that is more.
 LEAST_GROWTH = 16
 # A pull within this margin of its threshold is rounding, not a violation.
 PULL_MARGIN = 1e-6
+# Columns that pull at this share of their threshold join the working set early, which saves passes over X.
+NEAR_VIOLATION = 0.8
+# Each round lowers the objective, and a few are usual.
+MAX_ROUNDS = 200
 
 
 def worst_violators(pull: Array, working: Array, most: int) -> Array:
@@ -26,17 +32,29 @@ def worst_violators(pull: Array, working: Array, most: int) -> Array:
 def descend_on_working_set(
     quadratic: RowQuadratic, penalty: SparsePenalty, strength: Array | float, start: Array
 ) -> Solution:
-    """Solve on the nonzero coefficients and the worst violators, until no other coefficient violates optimality."""
-    coef = start.astype(np.float64).ravel()
-    factors, strengths = np.broadcast_to(penalty.factors, coef.shape), np.broadcast_to(strength, coef.shape)
-    edges = penalty.edges(coef.size)
-    working, optimal = np.flatnonzero(penalty.group_norms(coef)), None
-    while True:
-        pull = penalty.pull(quadratic.linear.ravel() - quadratic.product(coef), strength)
-        entering = worst_violators(pull, working, max(LEAST_GROWTH, working.size))
-        if optimal is not None and not entering.size:
-            return Solution(coef.reshape(start.shape), optimal)
-        working = np.union1d(working, entering)
-        boundaries = np.unique(np.searchsorted(working, edges))
-        part = SparsePenalty(factors[working], boundaries, penalty.concavity, penalty.ridge)
-        coef[working], optimal = descend(quadratic.restricted(working), part, strengths[working], coef[working])
+    """Solve on the nonzero coefficients and the worst violators, until no other coefficient violates optimality.
+
+    The Gram matrix grows with the answer's support, so a dense start is set aside.
+    """
+    coef, linear = start.astype(np.float64).ravel(), quadratic.linear.ravel()
+    if np.count_nonzero(coef) > min(len(quadratic.rows), coef.size // 2):
+        coef[:] = 0
+    thresholds = np.broadcast_to(penalty.thresholds(strength, start.shape), start.shape).ravel()
+    penalty, edges = (
+        SparsePenalty(thresholds, penalty.boundaries, penalty.concavity, penalty.ridge),
+        penalty.edges(coef.size),
+    )
+    working = np.flatnonzero(penalty.group_norms(coef))
+    for completed in range(MAX_ROUNDS):
+        descent = linear - quadratic.product(coef)
+        descent[np.abs(descent) <= PULL_MARGIN * np.abs(linear)] = 0
+        pull, support = penalty.pull(descent, 1.0), np.flatnonzero(penalty.group_norms(coef))
+        if completed and not worst_violators(pull, working, 1).size:
+            return Solution(coef.reshape(start.shape), True)
+        entering = worst_violators(pull / NEAR_VIOLATION, support, max(LEAST_GROWTH, support.size))
+        working = np.union1d(support, entering)
+        part = replace(penalty, factors=thresholds[working], boundaries=np.unique(np.searchsorted(working, edges)))
+        coef[working], optimal = descend(quadratic.restricted(working), part, 1.0, coef[working])
+        if not optimal:
+            break
+    return Solution(coef.reshape(start.shape), False)
