@@ -24,11 +24,19 @@ from regem.solvers.quadratic import DiagonalQuadratic
 PRICE_PER_MEAN = 1.5
 # Makes a column's regression solvable when a cluster is empty or covariates are collinear.
 RIDGE = 1e-11
+# Columns are scaled by a spread that ignores wild cells. One that still varies this much has such a cell, and is kept
+# out of a pooled variance.
+SPOILED_VARIANCE = 4.0
 
 
 def entry_price(n_clusters: int, n_columns: int) -> float:
     """Twice the log-likelihood that a column must gain to be selected: 1.5·(K - 1) + 2·log p."""
     return PRICE_PER_MEAN * (n_clusters - 1) + 2 * float(np.log(n_columns))
+
+
+def mixture_price(n_clusters: int, n_rows: float, n_columns: int) -> float:
+    """What the selected columns must gain together beyond their own prices: (K - 1)·log(n·p), as in BIC."""
+    return (n_clusters - 1) * float(np.log(max(n_rows, 1) * n_columns))
 
 
 def likelihood_gain(between: Array, total: Array, floor: Array) -> Array:
@@ -122,8 +130,9 @@ class SparseClusters:
     def _variances(self, residual: Array, counts: Array) -> Array:
         if self.units is not None:
             squares = np.where(self.units > 0, self.units, 1) ** 2
-            weights = counts * (self.units > 0)
-            residual = (residual * squares) @ weights / max(weights.sum(), RIDGE) / squares
+            sharing = (self.units > 0) & (residual < SPOILED_VARIANCE)
+            pooled = (residual * squares) @ (counts * sharing) / max((counts * sharing).sum(), RIDGE)
+            residual = np.where(sharing, pooled / squares, residual)
         return np.maximum(residual, self.floor)
 
     def _effect_sizes(self, fits: _Regressions) -> Array:

@@ -10,7 +10,7 @@ from regem.data.block import Block, Source
 from regem.data.design import Design
 from regem.em import Run, run_em
 from regem.models.cluster_density import Clusters
-from regem.models.clusters import SparseClusters, assigned_sums
+from regem.models.clusters import SparseClusters, assigned_sums, mixture_price
 from regem.penalties.base import Penalty
 from regem.schedule import Schedule
 from regem.starts.clusters.memberships import ClusterStart
@@ -58,7 +58,8 @@ class ClusterTask(NamedTuple):
         if price is not None:
             without = from_start(Schedule.toward(PROHIBITIVE))
             gain = 2 * (runs[0].statistics.log_likelihood - without.statistics.log_likelihood)
-            if gain <= price * np.count_nonzero(runs[0].parameters.effect_sizes):
+            n_clusters, n_selected = len(sums.sizes), np.count_nonzero(runs[0].parameters.effect_sizes)
+            if gain <= price * n_selected + mixture_price(n_clusters, *self.design.shape):
                 logger.info("No column tells the clusters apart better than chance would.")
                 return self._on_all_columns(without.parameters, source, PROHIBITIVE), runs
         while True:

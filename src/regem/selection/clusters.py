@@ -20,7 +20,8 @@ from regem.selection.cluster_columns import ClusterTask
 from regem.selection.cluster_count import MOST_CLUSTERS, count_clusters
 from regem.starts.clusters.memberships import complete_start, has_one_variance
 from regem.starts.clusters.sample import Sample, draw_sample
-from regem.starts.clusters.search import Candidate, Search, SearchOptions
+from regem.starts.clusters.screens import SearchOptions
+from regem.starts.clusters.search import Candidate, Search
 from regem.starts.clusters.views import shares_a_unit
 
 # Markers are seldom three times the threshold, so the usual concavity would shrink most: the default is nearly hard.
@@ -83,7 +84,7 @@ def fit_clusters(
     logger.info("Starting from %d clusters and %d shared factors.", memberships.shape[1], n_factors)
 
     total_weight = n_rows if rows.weights is None else float(rows.weights.sum())
-    price = entry_price(memberships.shape[1], n_columns)
+    price = entry_price(memberships.shape[1], n_columns) if candidate is None else candidate.price
     strength = math.sqrt(price / total_weight) if options.strength is None else options.strength
     start = complete_start(sample, memberships, n_factors, strength, rng)
     design, model = _scaled_model(design, sample, own_units, spherical, options.robust)

@@ -18,6 +18,7 @@ from regem.starts.clusters.valleys import dithered
 ROWS_PER_COLUMN = 10
 MOST_COLUMNS = 100
 REASSIGNMENTS = 15
+RUNS_PER_START = 8
 # Added to the variances, so that a repeated column does not make W singular.
 RIDGE = 1e-3
 
@@ -38,14 +39,16 @@ def has_rows_for_ellipses(sample: Sample) -> bool:
 
 
 def find_ellipses(sample: Sample, labels: Array, n_starts: int, rng: np.random.Generator) -> list[Ellipses]:
-    """The partitions reached from `labels`, and from k-means on the rows after their whole covariance is taken out."""
+    """The partitions reached from `labels`, and from k-means on the rows made spherical as a whole."""
     n_clusters = int(labels.max()) + 1
     values = dithered(sample.values, sample.step, rng).astype(float)
     values -= values.mean(axis=0)
     covariance = values.T @ values / len(values) + RIDGE * np.eye(values.shape[1])
     sphered = values @ _whitener(covariance)
-    starts = [labels, k_means(sphered, n_clusters, ROWS_PER_COLUMN * n_starts, rng)]
-    return [found for start in starts if (found := _reassign(values, covariance, start, n_clusters)) is not None]
+    starts = [labels] + [k_means(sphered, n_clusters, RUNS_PER_START, rng) for _ in range(n_starts)]
+    nearby, *fresh = (_reassign(values, covariance, start, n_clusters) for start in starts)
+    best = max(filter(None, fresh), key=lambda found: found.gain, default=None)
+    return list(filter(None, (nearby, best)))
 
 
 def _whitener(covariance: Array) -> Array:

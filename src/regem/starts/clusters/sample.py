@@ -34,6 +34,7 @@ class Sample(NamedTuple):
     center: Array  # (p,) in X's units
     spread: Array  # (p,) in X's units, without the covariates' effects
     step: Array  # (p,) the mean gap between distinct values, in spreads
+    covariates: Array  # (n, c) that were regressed out
 
     @property
     def floor(self) -> Array:
@@ -50,14 +51,22 @@ def draw_sample(design: Design, data: Block, prefer_wide: bool, rng: np.random.G
         rows, values = rows[~wild], values[~wild]
     low, high, step = _profile(values)
     cleaned, center, spread = _standardized(np.clip(values, low, high, out=values))
-    if data.covariates is not None and data.covariates.shape[1]:
-        cleaned, _, left = _standardized(_residuals(cleaned, data.covariates[rows], np.isnan(values)))
+    covariates = np.empty((len(rows), 0)) if data.covariates is None else data.covariates[rows]
+    if covariates.shape[1]:
+        cleaned, _, left = _standardized(_residuals(cleaned, covariates, np.isnan(values)))
         explained = left**2 < SMALLEST_VARIANCE_SHARE
         cleaned[:, explained], spread = 0, np.where(explained, 0, spread * left)
     scale = design.scale[columns]
     step = np.divide(step, spread, out=np.zeros_like(step), where=spread > 0)
     return Sample(
-        cleaned, rows, np.setdiff1d(drawn, rows), columns, design.center[columns] + scale * center, scale * spread, step
+        cleaned,
+        rows,
+        np.setdiff1d(drawn, rows),
+        columns,
+        design.center[columns] + scale * center,
+        scale * spread,
+        step,
+        covariates,
     )
 
 

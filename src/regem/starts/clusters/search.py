@@ -1,43 +1,37 @@
-"""Find the partition that EM starts from.
+"""Choose the partition that EM starts from.
 
-With more columns than rows EM barely leaves its start, so this search decides the answer. It goes through the views
-from the plainest to the most adjusted. Within a view the penalised likelihood ranks the candidates. Between views it
-cannot, since cutting one shared factor gains more likelihood than most real clusters do. There the rule is that the
-plainest view stands, unless it merely cuts a single mode and another candidate has a valley between all its clusters.
+With more columns than rows EM barely leaves its start, so this choice decides the answer. Within a view of the noise,
+the penalised likelihood ranks the candidates. Between views it cannot, since cutting one shared factor gains more
+likelihood than most real clusters do. There the rule is that the plainest view's best candidate, the incumbent, stands
+unless it merely cuts a single mode and a challenger has a valley between all its clusters.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.models.clusters import entry_price
-from regem.starts.clusters import views
+from regem.models.clusters import entry_price, mixture_price
 from regem.starts.clusters.ellipses import find_ellipses, has_rows_for_ellipses
-from regem.starts.clusters.geometry import k_means, principal_scores
-from regem.starts.clusters.partitions import Partition, View, sharpen
+from regem.starts.clusters.partitions import Partition, nearest_means
 from regem.starts.clusters.sample import Sample
-from regem.starts.clusters.valleys import dithered, weakest_valley
+from regem.starts.clusters.screens import Screens, SearchOptions
+from regem.starts.clusters.valleys import (
+    CLEAR_VALLEY,
+    FAINT_VALLEY,
+    ONE_MODE,
+    OVERWHELMING_VALLEY,
+    dithered,
+    weakest_valley,
+)
 
-# How many top-ranked columns make a start: the number of markers is unknown, so it is tried on a geometric grid.
-SCREEN_SIZES = (15, 60, 250, 1000)
-# Principal components kept beyond the K - 1 that K means span, in case shared noise holds the first few.
-SPARE_COMPONENTS = 4
-MOST_FACTORS = 20
-# With fewer rows than this for each direction taken out, any partition looks well separated in what is left.
-ROWS_PER_FACTOR = 10
-# Valleys count as shown above the first log-likelihood ratio, and as absent below the second.
-CLEAR_VALLEY = 4.0
-NO_VALLEY = 1.5
-# A challenger is the best of many tries, some of them in many dimensions, so it must show far more.
-OVERWHELMING_VALLEY = 10.0
 # A handful of rows far out has a valley too, but is no reason to give up the plainest view.
 SMALLEST_CHALLENGER_ROWS = 5
 SMALLEST_CHALLENGER_SHARE = 0.02
-# Ranking by correlation takes time in proportion to p², so it stops at this many multiplications.
-CORRELATION_BUDGET = 1e10
+# Rounds of estimating the covariates' effects and the labels in turn.
+ADJUSTMENTS = 8
+# A cluster is constant in a column when more of its rows than this have one value.
+CONSTANT_SHARE = 0.6
 
 
 class Candidate(NamedTuple):
@@ -45,6 +39,7 @@ class Candidate(NamedTuple):
 
     labels: Array
     n_factors: int
+    price: float  # that a column paid
     evidence: float  # twice the penalised log-likelihood gain over one cluster
     valley: float  # the evidence for the weakest valley between two of its clusters
 
@@ -58,139 +53,87 @@ class Candidate(NamedTuple):
         return self.valley > CLEAR_VALLEY and self.evidence > 0
 
 
-class Screen:
-    """A view and the low-dimensional pictures of it that k-means runs on, shared by every number of clusters."""
-
-    def __init__(self, view: View, rankings: list[Array], n_scores: int, rng: np.random.Generator) -> None:
-        self.view = view
-        self.whole = principal_scores(view.values, n_scores, rng)
-        self.pictures = [self.whole]
-        for ranking in rankings:
-            order = np.argsort(-ranking, kind="stable")
-            sizes = [size for size in SCREEN_SIZES[: None if view.pooled else -1] if size < len(order)]
-            self.pictures += [principal_scores(view.values[:, order[:size]], n_scores, rng) for size in sizes]
-
-
-class SearchOptions(NamedTuple):
-    """What a search is told."""
-
-    n_columns: int  # of all X
-    most_clusters: int  # that will be asked for
-    own_units: bool  # whether to look at the columns in their own units first
-    doubt_units: bool  # whether that was a guess
-    allow_factors: bool
-    n_starts: int
-
-
 class Search:
     """The search on one sample, for any number of clusters."""
 
     def __init__(self, sample: Sample, options: SearchOptions, rng: np.random.Generator) -> None:
         self.sample, self.options, self.rng = sample, options, rng
-        self.n_scores = options.most_clusters - 1 + SPARE_COMPONENTS
+        self.screens = Screens(sample, options, rng)
 
     def best(self, n_clusters: int) -> Candidate | None:
         """The start for `n_clusters` clusters, or None when the rows cannot be split that many ways."""
         found = self._best_of_views(n_clusters) if self.sample.spread.any() else None
-        if (
-            found is None
-            or found.is_distinct
-            or not (self.options.allow_factors and has_rows_for_ellipses(self.sample))
-        ):
-            return found
-        price = entry_price(n_clusters, self.options.n_columns) * self.sample.values.shape[1]
-        for labels, rounded, gain, n_factors in find_ellipses(
-            self.sample, found.labels, self.options.n_starts, self.rng
-        ):
-            valley = weakest_valley(rounded, labels, np.ones(rounded.shape[1]))
-            if valley > max(found.valley, NO_VALLEY) and gain > price and self._has_no_handful(labels):
-                found = Candidate(labels, n_factors, gain - price, valley)
+        if found is not None and not found.is_distinct and self.options.allow_factors:
+            return self._best_of_ellipses(found) if has_rows_for_ellipses(self.sample) else found
         return found
 
     def _best_of_views(self, n_clusters: int) -> Candidate | None:
-        incumbent = None
-        for view, partitions in self._rounds(n_clusters):
+        incumbent, challengers = None, []
+        for partitions in self.screens.rounds(n_clusters):
             for rank, partition in enumerate(partitions):
                 if incumbent is None or (rank == 0 and incumbent.evidence <= 0 < partition.evidence):
-                    incumbent = self._judged(view, partition)
-                    if incumbent.valley > NO_VALLEY and incumbent.evidence > 0:
+                    incumbent = self._judged(partition)
+                    if incumbent.valley > FAINT_VALLEY and incumbent.evidence > 0:
                         return incumbent
-                elif partition.evidence > 0 and self._has_no_handful(partition.labels):
-                    challenger = self._judged(view, partition)
-                    if challenger.valley > OVERWHELMING_VALLEY:
-                        return challenger
+                elif partition.evidence > 0 and _has_no_handful(partition.labels):
+                    challengers.append(self._judged(partition))
+                    if challengers[-1].valley > OVERWHELMING_VALLEY:
+                        return challengers[-1]
+        # With few rows a real valley may not show. Short of an overwhelming rival, only evidence of one mode counts.
+        if incumbent is not None and incumbent.valley < ONE_MODE:
+            credible = [challenger for challenger in challengers if challenger.valley > FAINT_VALLEY]
+            return max(credible, key=lambda challenger: challenger.valley, default=incumbent)
         return incumbent
 
-    @staticmethod
-    def _has_no_handful(labels: Array) -> bool:
-        return bool(np.bincount(labels).min() >= max(SMALLEST_CHALLENGER_ROWS, SMALLEST_CHALLENGER_SHARE * len(labels)))
+    def _best_of_ellipses(self, found: Candidate) -> Candidate:
+        price = entry_price(found.n_clusters, self.options.n_columns)
+        for ellipses in find_ellipses(self.sample, found.labels, self.options.n_starts, self.rng):
+            n_columns = ellipses.rounded.shape[1]
+            valley = weakest_valley(ellipses.rounded, ellipses.labels, np.ones(n_columns))
+            evidence = ellipses.gain - price * n_columns - mixture_price(found.n_clusters, *ellipses.rounded.shape)
+            if valley > max(found.valley, FAINT_VALLEY) and evidence > 0 and _has_no_handful(ellipses.labels):
+                found = Candidate(ellipses.labels, ellipses.n_factors, price, evidence, valley)
+        return found
 
-    def _rounds(self, n_clusters: int) -> Iterator[tuple[View, list[Partition]]]:
-        """Each view with its best partitions; a view is built only if those before it leave the question open."""
-        if self.options.own_units:
-            yield self._explore(self._own_units, n_clusters)
-        if self.options.doubt_units or not self.options.own_units:
-            yield self._explore(self._standardized, n_clusters)
-        if not self.options.allow_factors:
-            return
-        plain, spikes = self._spikes
-        if spikes.shape[1] >= n_clusters:
-            # The clusters may be among the spikes. Once these have equal variance, k-means prefers two modes to one.
-            labels = k_means(spikes, n_clusters, self.options.n_starts * spikes.shape[1] // 2, self.rng)
-            sums = np.eye(n_clusters, dtype=np.float32)[labels].T @ spikes
-            view = views.without_directions(plain, spikes @ np.linalg.svd(sums)[2][n_clusters - 1 :].T)
-            yield view, sharpen(view, [labels], n_clusters, self.options.n_columns)
-        if self._unshared is not None:
-            yield self._explore(self._unshared, n_clusters)
-
-    def _explore(self, screen: Screen, n_clusters: int) -> tuple[View, list[Partition]]:
-        starts = [
-            k_means(picture[:, :width], n_clusters, self.options.n_starts, self.rng)
-            for picture in screen.pictures
-            for width in (n_clusters - 1, n_clusters - 1 + SPARE_COMPONENTS)
-        ]
-        if screen.view.values.shape[1] <= SCREEN_SIZES[0]:
-            starts += [k_means(column[:, None], n_clusters, 2, self.rng) for column in screen.view.values.T]
-        return screen.view, sharpen(screen.view, starts, n_clusters, self.options.n_columns)
-
-    def _judged(self, view: View, partition: Partition) -> Candidate:
-        used = np.flatnonzero(partition.precision)
+    def _judged(self, partition: Partition) -> Candidate:
+        view, used = partition.view, _witnesses(partition)
         values = dithered(view.values[:, used], view.step[used], self.rng)
-        valley = weakest_valley(values, partition.labels, partition.precision[used])
-        return Candidate(partition.labels, view.n_factors, partition.evidence, valley)
+        labels, precision = partition.labels, partition.precision[used]
+        if self.sample.covariates.shape[1]:
+            values, labels = _adjusted_within_clusters(values, self.sample.covariates, labels, precision)
+        valley = weakest_valley(values, labels, precision, partition.pull[used])
+        return Candidate(labels, view.n_factors, partition.price, partition.evidence, valley)
 
-    @cached_property
-    def _own_units(self) -> Screen:
-        view = views.own_units_view(self.sample, tame=self.options.doubt_units)
-        levels = views.row_levels(view) if self.options.allow_factors else None
-        if levels is not None:
-            halves = k_means(levels[:, None], 2, self.options.n_starts, self.rng)
-            if weakest_valley(levels[:, None], halves, np.ones(1)) < CLEAR_VALLEY:
-                view = views.without_levels(view, levels)
-        return Screen(view, [view.variance], self.n_scores, self.rng)
 
-    @cached_property
-    def _standardized(self) -> Screen:
-        return self._unitless_screen(views.standardized_view(self.sample))
+def _witnesses(partition: Partition) -> Array:
+    """The columns on which a valley is judged: those with weight, less the first K - 1 that a cluster is constant in.
 
-    @cached_property
-    def _spikes(self) -> tuple[View, Array]:
-        """The standardised view, and an orthonormal basis (n, q) of the row patterns that many columns share."""
-        view = views.standardized_view(self.sample)
-        scores = principal_scores(view.values, min(MOST_FACTORS, len(view.values) // ROWS_PER_FACTOR + 1), self.rng)
-        scores = scores[:, : views.count_spikes(scores, view)]
-        return view, scores / np.linalg.norm(scores, axis=0)
+    Any column that is often exactly 0, or at a detection limit, has a valley beside that value. K - 1 of them are
+    enough to make K groups out of nothing, while real clusters have more markers to show.
+    """
+    used, n_clusters = np.flatnonzero(partition.precision), partition.labels.max() + 1
+    values = partition.view.values[:, used]
+    constant = np.zeros(len(used), dtype=bool)
+    for cluster in range(n_clusters):
+        own = values[partition.labels == cluster]
+        for limit in (own.min(axis=0), own.max(axis=0)):
+            constant |= (own == limit).mean(axis=0) > CONSTANT_SHARE
+    heaviest = np.argsort(-partition.precision[used] * partition.view.variance[used], kind="stable")
+    return np.delete(used, heaviest[constant[heaviest]][: n_clusters - 1])
 
-    @cached_property
-    def _unshared(self) -> Screen | None:
-        plain, spikes = self._spikes
-        return self._unitless_screen(views.without_directions(plain, spikes)) if spikes.shape[1] else None
 
-    def _unitless_screen(self, view: View) -> Screen:
-        rankings = [views.non_normality(view)]
-        if view.values.size * view.values.shape[1] <= CORRELATION_BUDGET:
-            rankings.append(views.strong_correlations(view))
-        if self.options.own_units:
-            left = np.einsum("ij,ij->j", view.values, self.sample.values) / len(view.values)
-            rankings.append(left * self.sample.spread)
-        return Screen(view, rankings, self.n_scores, self.rng)
+def _has_no_handful(labels: Array) -> bool:
+    return bool(np.bincount(labels).min() >= max(SMALLEST_CHALLENGER_ROWS, SMALLEST_CHALLENGER_SHARE * len(labels)))
+
+
+def _adjusted_within_clusters(values: Array, covariates: Array, labels: Array, precision: Array) -> tuple[Array, Array]:
+    """Give back what the covariates took from the clusters, when they were regressed out before these were known."""
+    n_clusters = labels.max() + 1
+    for _ in range(ADJUSTMENTS):
+        fitted = np.linalg.pinv(np.c_[np.eye(n_clusters)[labels], covariates]) @ values
+        adjusted = values - covariates @ fitted[n_clusters:]
+        moved = nearest_means(adjusted, fitted[None, :n_clusters], precision[None])[0]
+        if np.array_equal(moved, labels) or len(np.unique(moved)) < n_clusters:
+            break
+        labels = moved
+    return adjusted, labels

@@ -11,6 +11,13 @@ from scipy.optimize import isotonic_regression
 
 from regem.arrays import Array
 
+# Grades of `valley_evidence`. A cut through one normal, flat, skewed or heavy-tailed mode passes the faint one about
+# once in a hundred times with 30 to 100 rows, and less often with more.
+ONE_MODE = -1.0
+FAINT_VALLEY = 1.5
+CLEAR_VALLEY = 4.0
+OVERWHELMING_VALLEY = 10.0
+
 GRID_POINTS = 400
 # The grid reaches this many standard deviations beyond both means.
 GRID_MARGIN = 3.0
@@ -49,11 +56,12 @@ def dithered(values: Array, step: Array, rng: np.random.Generator) -> Array:
     return values + (rng.random(values.shape, dtype=np.float32) - 0.5) * step
 
 
-def weakest_valley(values: Array, labels: Array, precision: Array) -> float:
+def weakest_valley(values: Array, labels: Array, precision: Array, pull: Array | None = None) -> float:
     """The least `valley_evidence` over all pairs of clusters, each on the line through the two means.
 
     A row is left out of its own cluster's mean, because with many columns it would otherwise pull the line its way
-    and open a valley in pure noise.
+    and open a valley in pure noise. `pull` is the derivative of precision·mean by the mean, where the precision was
+    fitted too.
     """
     members = np.eye(labels.max() + 1)[labels]
     sizes = members.sum(axis=0)
@@ -62,7 +70,7 @@ def weakest_valley(values: Array, labels: Array, precision: Array) -> float:
     means = members.T @ values / sizes[:, None]
     residuals = values - means[labels]
     # Without row i its cluster's mean moves by -r_i/(size - 1), for r_i the row's residual.
-    own_pull = residuals**2 @ precision / (sizes[labels] - 1)
+    own_pull = residuals**2 @ (precision if pull is None else pull) / (sizes[labels] - 1)
     positions = values @ (means * precision).T - members * own_pull[:, None]
     weakest = np.inf
     for left, right in combinations(range(len(sizes)), 2):

@@ -1,9 +1,11 @@
-"""The hypotheses about the noise under which clusters are looked for, and the column rankings that each suggests."""
+"""The hypotheses about the noise under which clusters are looked for."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.starts.clusters.partitions import View
+from regem.starts.clusters.geometry import principal_scores
 from regem.starts.clusters.sample import Sample
 
 # Columns are taken to share a unit unless the 95th percentile of their spreads is this many times the median.
@@ -14,9 +16,32 @@ FOREIGN_UNIT_RATIO = 10.0
 WIDEST_QUANTILE = 0.99
 # A direction is shared when its variance is this many times what independent columns can reach.
 SPIKE_MARGIN = 1.15
-CORRELATION_BAND = 256
+MOST_FACTORS = 20
+# With fewer rows than this for each direction taken out, any partition looks well separated in what is left.
+ROWS_PER_FACTOR = 10
+# What is left of a float32 sum of squares below this share of the first component's is rounding.
+ROUNDING = 1e-4
+# The share of columns, those that load least, that is taken to hold no markers.
+CONTROL_SHARE = 0.85
+# From this many columns on, most are taken to be no markers, and a row's mean to be the brightness of its array.
+WIDE = 100
 # Row means are a shared effect when their variance is this many times that of a mean of independent columns.
 LEVEL_EXCESS = 4.0
+
+
+class View(NamedTuple):
+    """The sample as one hypothesis about its noise sees it."""
+
+    values: Array  # (n, p) float32, centred
+    variance: Array  # (p,) of `values`
+    step: Array  # (p,) the gap between distinct values
+    floor: Array  # (p,) the least variance within a cluster
+    pooled: bool  # whether all columns are taken to share one noise variance, 1
+    n_factors: int  # how many shared directions were taken out
+
+    @property
+    def is_wide(self) -> bool:
+        return bool(np.count_nonzero(self.variance) >= WIDE)
 
 
 def shares_a_unit(sample: Sample) -> bool:
@@ -67,40 +92,32 @@ def without_directions(view: View, basis: Array) -> View:
     return _view(values, view.step * scale, view.floor * scale**2, pooled=False, n_factors=basis.shape[1])
 
 
-def count_spikes(scores: Array, view: View) -> int:
-    """How many leading components stand above the Marchenko–Pastur edge, σ²(√n + √p)², of what the others leave."""
-    n_rows, n_columns = len(scores), np.count_nonzero(view.variance)
-    squares = np.einsum("ij,ij->j", scores, scores)[: min(n_rows - 2, n_columns - 1)]
-    before = np.arange(len(squares))
-    left = n_rows * view.variance.sum() - (np.cumsum(squares) - squares)
-    noise = left / ((n_rows - before) * (n_columns - before))
-    above = squares > SPIKE_MARGIN * noise * (np.sqrt(n_rows - before) + np.sqrt(n_columns - before)) ** 2
-    return int(np.cumprod(above).sum())
+def spikes(values: Array, rng: np.random.Generator) -> Array:
+    """An orthonormal basis (n, q) of the row patterns that the columns share.
+
+    They are the leading components that stand above the Marchenko–Pastur edge, σ²(√n + √p)², of what the others leave.
+    """
+    column_squares = np.einsum("ij,ij->j", values, values)
+    n_rows, n_columns = len(values), int(np.count_nonzero(column_squares))
+    most = min(MOST_FACTORS, n_rows // ROWS_PER_FACTOR + 1, n_rows - 2, n_columns - 1)
+    if most < 1:
+        return values[:, :0]
+    scores = principal_scores(values, most, rng)
+    squares, before = np.einsum("ij,ij->j", scores, scores), np.arange(most)
+    left = np.maximum(column_squares.sum() - (np.cumsum(squares) - squares), ROUNDING * squares[0])
+    noise = left / ((n_rows - 1 - before) * (n_columns - before))
+    edge = noise * (np.sqrt(n_rows - before) + np.sqrt(n_columns - before)) ** 2
+    count = np.cumprod(squares > SPIKE_MARGIN * edge).sum()
+    return scores[:, :count] / np.sqrt(squares[:count])
 
 
-def non_normality(view: View) -> Array:
-    """Jarque and Bera's skewness²/6 + (kurtosis - 3)²/24, which a small or a far subgroup raises; 0 for 0/1 columns."""
-    squares = view.values**2
-    variance = np.maximum(view.variance, 1e-12) * len(squares) ** (2 / 3)
-    skewness = np.einsum("ij,ij->j", squares, view.values) / variance**1.5
-    kurtosis = np.einsum("ij,ij->j", squares, squares) * len(squares) ** (1 / 3) / variance**2
-    return (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24) * (view.step**2 < view.variance)
-
-
-def strong_correlations(view: View) -> Array:
-    """Σ_l r_jl⁸ over the other columns l: the markers of a cluster correlate, and the power keeps chance out."""
-    n_rows, n_columns = view.values.shape
-    strength = np.zeros(n_columns)
-    for first in range(0, n_columns, CORRELATION_BAND):
-        band = (view.values[:, first : first + CORRELATION_BAND].T / np.float32(n_rows)) @ view.values[:, first:]
-        np.fill_diagonal(band, 0)
-        band *= band
-        band += np.float32(1e-4)  # keeps the powers clear of subnormal numbers, which are slow
-        band *= band
-        band *= band
-        strength[first : first + len(band)] += band.sum(axis=1)
-        strength[first + len(band) :] += band[:, len(band) :].sum(axis=0)
-    return strength
+def broad_spikes(view: View, basis: Array, rng: np.random.Generator) -> Array:
+    """The spikes that remain without the columns that load most: a factor survives that, and a few markers do not."""
+    if not (view.is_wide and basis.shape[1]):
+        return basis
+    loadings = (basis.T @ view.values) ** 2
+    leverage = (loadings / loadings.sum(axis=1, keepdims=True)).sum(axis=0)
+    return spikes(view.values[:, leverage <= np.quantile(leverage, CONTROL_SHARE)], rng)
 
 
 def _view(values: Array, step: Array, floor: Array, pooled: bool, n_factors: int) -> View:

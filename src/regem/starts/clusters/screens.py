@@ -1,0 +1,128 @@
+"""Where candidate partitions come from: k-means on small pictures of each view, from the plainest view on."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.models.clusters import entry_price
+from regem.starts.clusters import rankings, views
+from regem.starts.clusters.geometry import k_means, principal_scores
+from regem.starts.clusters.partitions import Partition, sharpen
+from regem.starts.clusters.sample import Sample
+from regem.starts.clusters.valleys import CLEAR_VALLEY, weakest_valley
+from regem.starts.clusters.views import View
+
+# How many top-ranked columns make a picture: the number of markers is unknown, so it is tried on a geometric grid.
+SCREEN_SIZES = (15, 60, 250)
+# Own units also rank the many modest markers of expression data well.
+LARGE_SCREEN = 1000
+# This many of the columns that look most like two groups are also tried alone.
+LONE_COLUMNS = 3
+# Principal components kept beyond the K - 1 that K means span, in case shared noise holds the first few.
+SPARE_COMPONENTS = 4
+# Where a cluster shifts many columns a little, a column pays only Akaike's 2 for each free mean.
+DENSE_PRICE_PER_MEAN = 2.0
+# Ranking by correlation takes time in proportion to p², so it stops at this many multiplications.
+CORRELATION_BUDGET = 1e10
+
+
+class SearchOptions(NamedTuple):
+    """What a search is told."""
+
+    n_columns: int  # of all X
+    most_clusters: int  # that will be asked for
+    own_units: bool  # whether to look at the columns in their own units first
+    doubt_units: bool  # whether that was a guess
+    allow_factors: bool
+    n_starts: int
+
+
+class Screen(NamedTuple):
+    """A view, and the rows' coordinates in its pictures."""
+
+    view: View
+    pictures: list[Array]
+
+
+class Screens:
+    """The screens of one sample. Each is built when first needed, and serves every number of clusters."""
+
+    def __init__(self, sample: Sample, options: SearchOptions, rng: np.random.Generator) -> None:
+        self.sample, self.options, self.rng = sample, options, rng
+
+    def rounds(self, n_clusters: int) -> Iterator[list[Partition]]:
+        """The best partitions of each view in turn."""
+        options, price = self.options, entry_price(n_clusters, self.options.n_columns)
+        if options.own_units:
+            yield self._explore(self._own_units, n_clusters, price)
+        if options.doubt_units or not options.own_units:
+            yield self._explore(self._standardized, n_clusters, price)
+        plain, spikes = self._plain, self._spikes
+        if options.allow_factors and self._unshared is not None:
+            yield self._explore(self._unshared, n_clusters, price)
+        if options.allow_factors and spikes.shape[1] >= n_clusters:
+            # The clusters may be among the spikes. Once these have equal variance, k-means prefers two modes to one.
+            labels = k_means(spikes, n_clusters, options.n_starts * spikes.shape[1] // 2, self.rng)
+            sums = np.eye(n_clusters, dtype=np.float32)[labels].T @ spikes
+            view = views.without_directions(plain, spikes @ np.linalg.svd(sums)[2][n_clusters - 1 :].T)
+            yield sharpen(view, [labels], n_clusters, price)
+        dense_price = DENSE_PRICE_PER_MEAN * (n_clusters - 1)
+        if plain.is_wide and spikes.shape[1] and dense_price < price:
+            # A spike shows that the columns share something, even if none gains enough to be picked out alone.
+            labels = k_means(spikes[:, : n_clusters - 1], n_clusters, options.n_starts, self.rng)
+            yield sharpen(plain, [labels], n_clusters, dense_price, steps=0)
+
+    def _explore(self, screen: Screen, n_clusters: int, price: float) -> list[Partition]:
+        starts = [
+            k_means(picture[:, :width], n_clusters, self.options.n_starts, self.rng)
+            for picture in screen.pictures
+            for width in sorted({min(n_clusters - 1 + spare, picture.shape[1]) for spare in (0, SPARE_COMPONENTS)})
+        ]
+        return sharpen(screen.view, starts, n_clusters, price)
+
+    @cached_property
+    def _own_units(self) -> Screen:
+        view = views.own_units_view(self.sample, tame=self.options.doubt_units)
+        levels = views.row_levels(view) if self.options.allow_factors else None
+        if levels is not None:
+            halves = k_means(levels[:, None], 2, self.options.n_starts, self.rng)
+            if weakest_valley(levels[:, None], halves, np.ones(1)) < CLEAR_VALLEY:
+                view = views.without_levels(view, levels)
+        return Screen(view, self._pictures(view, [view.variance], (*SCREEN_SIZES, LARGE_SCREEN)))
+
+    @cached_property
+    def _plain(self) -> View:
+        return views.standardized_view(self.sample)
+
+    @cached_property
+    def _standardized(self) -> Screen:
+        return self._unitless_screen(self._plain)
+
+    @cached_property
+    def _spikes(self) -> Array:
+        return views.spikes(self._plain.values, self.rng)
+
+    @cached_property
+    def _unshared(self) -> Screen | None:
+        factors = views.broad_spikes(self._plain, self._spikes, self.rng)
+        return self._unitless_screen(views.without_directions(self._plain, factors)) if factors.shape[1] else None
+
+    def _unitless_screen(self, view: View) -> Screen:
+        non_normality, two_groups = rankings.shape_rankings(view)
+        orders = [non_normality]
+        if view.values.size * view.values.shape[1] <= CORRELATION_BUDGET:
+            orders.append(rankings.strong_correlations(view))
+        if self.options.own_units:
+            orders.append(rankings.spread_left(view, self.sample))
+        lone = [view.values[:, [column]] for column in np.argsort(-two_groups, kind="stable")[:LONE_COLUMNS]]
+        return Screen(view, self._pictures(view, orders, SCREEN_SIZES) + lone)
+
+    def _pictures(self, view: View, merits: list[Array], sizes: tuple[int, ...]) -> list[Array]:
+        """The leading principal components of all columns, and of the best few by each merit."""
+        orders = [np.argsort(-merit, kind="stable") for merit in merits]
+        parts = [view.values[:, order[:size]] for order in orders for size in sizes if size < len(order)]
+        n_scores = self.options.most_clusters - 1 + SPARE_COMPONENTS
+        return [principal_scores(part, n_scores, self.rng) for part in (view.values, *parts)]
