@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from regem.estimators.clustering import SparseGaussianMixture
+from regem.estimators.low_rank import LowRankRegressionMixture
 from regem.io import limits
 from regem.io.arrays import read_member
 from regem.io.encoding import Encoding
@@ -28,6 +29,7 @@ FORMAT_VERSION = 1
 # The tags are part of the format. A class may move or change its name, but keeps its tag.
 CLASSES: dict[str, type] = {
     "sparse-gaussian-mixture": SparseGaussianMixture,
+    "low-rank-regression-mixture": LowRankRegressionMixture,
     "encoding": Encoding,
     "recipe": Recipe,
 }
