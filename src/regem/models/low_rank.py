@@ -26,6 +26,8 @@ GAUSSIAN = FAMILIES["gaussian"]
 # The next E-step moves the quadratic, so an M-step ends once its distance from optimality has fallen to this share.
 M_STEP_REDUCTION = 0.3
 M_STEP_LIMIT = 50
+# The quadratic of standardised matrices has mean curvature 1, and seldom more than this along a step.
+CURVATURE = 2.0
 
 
 class Parameters(NamedTuple):
@@ -136,7 +138,7 @@ class LowRankMixture:
         if self.concavity < math.inf:
             penalty = self.reweighted(singular_values(start), strength, quadratic.n_rows, start.shape[1:])
         return proximal_gradient(
-            quadratic, penalty, strength, start, max_steps=M_STEP_LIMIT, reduction=M_STEP_REDUCTION
+            quadratic, penalty, strength, start, max_steps=M_STEP_LIMIT, reduction=M_STEP_REDUCTION, curvature=CURVATURE
         )
 
     def reweighted(self, values: Array, strength: Array, n_rows: Array, shape: tuple[int, ...]) -> Nuclear:

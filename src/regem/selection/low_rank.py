@@ -87,6 +87,4 @@ class Problem:
         blank = blank_start(self.tame, len(model.ties), model.noise.floor)
         if init is not None:
             return fit_memberships(model, self.tame, blank, init)
-        if len(model.ties) == 1:
-            return blank
         return cold_start(self.tame, model.ties, model.noise.floor, self.options.n_starts, self.generator)

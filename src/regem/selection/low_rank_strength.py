@@ -7,6 +7,7 @@ norm at a smaller λ.
 
 import logging
 import math
+import operator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -117,26 +118,48 @@ def leaves_only_noise(current: Fit, noise: GradientNoise) -> bool:
 
 
 def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float, generator: np.random.Generator) -> Fit:
-    """The best of `current` and the nuclear norm at falling strengths, by the likelihood of held-out rows."""
-    unit = current.model.scale(current.run.parameters, current.run.statistics)[:, 0]
-    path = [
-        replace(current.model, level=current.model.level * PATH_RATIO**step, concavity=math.inf, unit=unit)
-        for step in range(1, PATH_LENGTH + 1)
-    ]
+    """The best of `current` and the nuclear norm at falling strengths, by the likelihood of held-out rows.
+
+    A dense fit leaves residuals that say little about its errors, so it takes its noise levels from those rows too.
+    """
     folds = _folds(block, generator)
-    starts, scores = [current.run.parameters] * len(folds), []
-    for model in [current.model, *path] if len(folds) > 1 else []:
-        starts = [
-            fit(model, training, start, FOLD_STEPS, FOLD_TOL, first_share=1).run.parameters
-            for (training, _), start in zip(folds, starts, strict=True)
-        ]
-        by_fold = [_held_out(model, start, test) for (_, test), start in zip(folds, starts, strict=True)]
-        scores.append(np.sum(by_fold, axis=0).max())
-        logger.info("Strength %.3g: held-out log-likelihood %.1f", model.level, scores[-1])
-        if len(scores) - 1 - np.argmax(scores[1:] or [0]) > PATIENCE:
+    if len(folds) < 2:
+        return current
+    start = current.run.parameters
+    dense = replace(current.model, concavity=math.inf, unit=current.model.scale(start, current.run.statistics)[:, 0])
+    trials = [_cross_validate(current.model, folds, [start] * len(folds))]
+    for step in range(1, PATH_LENGTH + 1):
+        trials.append(_cross_validate(replace(dense, level=dense.level * PATH_RATIO**step), folds, trials[-1].fits))
+        if max(trials[1:], key=_score).score > max(trials[-PATIENCE:], key=_score).score:
             break
-    best = int(np.argmax(scores or [0]))
-    return fit(path[best - 1], block, current.run.parameters, max_iter, tol, first_share=1) if best else current
+    best = max(trials, key=_score)
+    if best is trials[0]:
+        return current
+    final = fit(best.model, block, start, max_iter, tol, first_share=1)
+    return replace(final, run=replace(final.run, parameters=final.run.parameters._replace(noise_std=best.noise_std)))
+
+
+class _Trial(NamedTuple):
+    model: LowRankMixture
+    fits: list[Parameters]
+    score: float
+    noise_std: Array
+
+
+_score = operator.attrgetter("score")
+
+
+def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], starts: list[Parameters]) -> _Trial:
+    fits, scores = [], np.zeros(NOISE_MULTIPLES.size)
+    for (training, test), start in zip(folds, starts, strict=True):
+        fits.append(fit(model, training, start, FOLD_STEPS, FOLD_TOL, first_share=1).run.parameters)
+        predictors = model.predictors(fits[-1], test.X)
+        for j, multiple in enumerate(NOISE_MULTIPLES):
+            variances = (multiple * fits[-1].noise_std[:, None]) ** 2
+            scores[j] += row_terms(GAUSSIAN, predictors, variances, fits[-1].weights, test).log_likelihood
+    logger.info("penalty path: strength %.3g, held-out log-likelihood %.1f", model.level, scores.max())
+    noise_std = NOISE_MULTIPLES[scores.argmax()] * np.mean([parameters.noise_std for parameters in fits], axis=0)
+    return _Trial(model, fits, scores.max(), noise_std)
 
 
 def _folds(block: Block, generator: np.random.Generator) -> list[tuple[Block, Block]]:
@@ -146,10 +169,3 @@ def _folds(block: Block, generator: np.random.Generator) -> list[tuple[Block, Bl
     used = generator.permutation(np.unique(units[block.weights > 0]))
     tests = [np.isin(units, part) for part in np.array_split(used, min(FOLDS, used.size))]
     return [(block._replace(weights=block.weights * ~t), block._replace(weights=block.weights * t)) for t in tests]
-
-
-def _held_out(model: LowRankMixture, parameters: Parameters, test: Block) -> Array:
-    """The log-likelihood at each multiple of the noise levels."""
-    predictors = model.predictors(parameters, test.X)
-    variances = np.multiply.outer(NOISE_MULTIPLES, parameters.noise_std[:, None]) ** 2
-    return np.array([row_terms(GAUSSIAN, predictors, v, parameters.weights, test).log_likelihood for v in variances])

@@ -27,18 +27,20 @@ def proximal_gradient(
     tolerance: float = TOLERANCE,
     max_steps: int = MAX_STEPS,
     reduction: float = 0.0,
+    curvature: float | None = None,
 ) -> Solution:
     """Minimise ½·βᵀGβ - ⟨c, β⟩ + strength·R(β) from `start`, with one product and one prox a step.
 
     From the extrapolated point z, β = prox(z - (Gz - c)/L, strength/L). With d = β - z the step is valid if
     dᵀGd ≤ L·‖d‖², and then Gd - L·d is a subgradient at β. The momentum is FISTA's, and is dropped when it points
     uphill. A positive `reduction` ends the work once the subgradient has fallen to that share of the first one.
+    `curvature` is a guess of L, which saves a product.
     """
     linear = quadratic.linear
     coef = point = start.astype(np.float64)
     product = point_product = quadratic.product(coef)
     enough = tolerance * (np.linalg.norm(linear) or np.linalg.norm(product))
-    bound, momentum, first = _first_bound(quadratic, product - linear), 1.0, None
+    bound, momentum, first = curvature or _first_bound(quadratic, product - linear), 1.0, None
     for _ in range(max_steps):
         proposal = penalty.prox(point - (point_product - linear) / bound, strength / bound)
         step = proposal - point

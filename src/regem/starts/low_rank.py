@@ -28,10 +28,9 @@ logger = logging.getLogger(__name__)
 # The search ends when two starts agree on subgroups to this log-likelihood a row, or after so many starts.
 AGREEMENT = 0.02
 MOST_STARTS = 6
-# The steps of message passing: for one regression, in the search for opposite components, and for a whole mixture.
-SINGLE_STEPS = 12
-SEARCH_STEPS = 60
-MIXTURE_STEPS = 80
+# The steps of message passing: in the search for opposite components, and from any other start.
+SEARCH_STEPS = 100
+REFINING_STEPS = 80
 # The subspaces have this many dimensions a component, at most so many in all, and leave this many rows a coefficient.
 DIMENSIONS_PER_COMPONENT = 2
 MOST_DIMENSIONS = 6
@@ -55,6 +54,8 @@ def cold_start(
 ) -> Parameters:
     """The best of `n_starts` starts, or with None of as many as it takes. The block must have weights."""
     search = _Search(_sample(block, len(ties), generator), ties, floor, generator)
+    if len(ties) == 1:
+        return search.single.parameters
     beliefs: list[Belief] = []
     for number in range(n_starts or MOST_STARTS):
         in_subspaces = number % 3 == 1 and ties.shape[0] == ties.shape[1]
@@ -85,7 +86,7 @@ class _Search:
     def single(self) -> Belief:
         """One regression: Σ y_i·Z_i, denoised."""
         blank = Belief(blank_start(self.block, 1, self.floor), np.zeros((1, self.block.y.size)))
-        return pass_messages(blank, self.block._replace(groups=None), np.eye(1), self.floor, SINGLE_STEPS)
+        return pass_messages(blank, self.block._replace(groups=None), np.eye(1), self.floor, REFINING_STEPS)
 
     def agree(self, best: Belief, second: Belief) -> bool:
         """Whether both starts explain the rows alike, and clearly better than one regression."""
@@ -110,7 +111,7 @@ class _Search:
                 *(_replaced(old, k, new) for old, new in zip(belief.parameters, split, strict=True))
             )
             belief = Belief(parameters, _replaced(predictions, k, predictions[k] + halves.predictions))
-            belief = pass_messages(belief, self.block, np.eye(count + 1), self.floor, MIXTURE_STEPS)
+            belief = pass_messages(belief, self.block, np.eye(count + 1), self.floor, REFINING_STEPS)
         return belief
 
     def in_subspaces(self) -> Belief:
@@ -124,7 +125,7 @@ class _Search:
         coef, noise_std, weights = self._small_mixture(np.vstack([np.ones(self.block.y.size), features]).T)
         parameters = Parameters(np.tensordot(coef[:, 1:], basis, 1), coef[:, 0], noise_std, weights)
         belief = Belief(parameters, coef[:, 1:] @ features)
-        return pass_messages(belief, self.block, self.ties, self.floor, MIXTURE_STEPS)
+        return pass_messages(belief, self.block, self.ties, self.floor, REFINING_STEPS)
 
     def _small_mixture(self, columns: Array) -> SubspaceParameters:
         n_components, width = len(self.ties), columns.shape[1]

@@ -28,7 +28,7 @@ DAMPING = 0.7
 # The theory needs uncorrelated entries. Along a direction of larger variance the step is this, over that variance.
 STEP_BY_VARIANCE = 1.2
 # B = 0 is a fixed point for opposite components. The search keeps ‖B‖² at this share of the unexplained variance.
-LEAST_SIGNAL = 0.1
+LEAST_SIGNAL = 0.2
 # The steps end when the log-likelihood of a row has moved less than this over the last few.
 SETTLED = 0.002
 SETTLING_STEPS = 3
