@@ -170,3 +170,14 @@ def column_positions(name: str, columns: Any, estimator: Any) -> Array:
             reason = "X has no column names" if isinstance(column, str) and not known else "X has no such column"
             raise ValueError(f"{name} names the column {column!r}, but {reason}.")
     return np.array(positions, dtype=np.intp)
+
+
+def effective_weights(weights: Array | None) -> Array | None:
+    """The weights rescaled to sum to Kish's effective number of rows, (Σw)²/Σw².
+
+    A self-tuned penalty needs the sampling noise of a weighted mean, which this number gives at any scale of w.
+    """
+    if weights is None:
+        return None
+    relative = weights / weights.max()
+    return relative * relative.sum() / (relative @ relative)

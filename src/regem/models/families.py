@@ -51,6 +51,10 @@ class Family(ABC):
     def cdf(self, y: Array, predictor: Array, noise_std: Array, block: Block) -> Array:
         """P(Y ≤ y)."""
 
+    def can_disperse(self, block: Block) -> bool:
+        """Whether y can vary more than its mean implies."""
+        return True
+
     def log_density(self, deviance: Array, dispersion: Array | float, block: Block) -> Array:
         """saturated - deviance/(2φ) - ½·log φ."""
         return deviance * (-0.5 / dispersion) + (self.saturated(block) - 0.5 * np.log(dispersion))
@@ -132,6 +136,9 @@ class Binomial(Family):
         successes = np.clip(np.floor(y), 0, trials)
         below = special.betainc(np.maximum(trials - successes, 1), successes + 1, special.expit(-predictor))
         return np.where(y < 0, 0, np.where(successes == trials, 1, below))
+
+    def can_disperse(self, block: Block) -> bool:
+        return bool(np.max(_trials(block)) > 1)
 
     def _peak(self, block: Block) -> Array:
         """y·log(y/m) + (m - y)·log(1 - y/m), for m trials."""

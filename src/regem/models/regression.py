@@ -101,16 +101,31 @@ class RegressionMixture:
         precisions = parameters.noise_std**-2.0
         return np.concatenate([precisions, np.ones(self.n_components)]) if self.gated else precisions
 
-    def scale(self, statistics: Statistics, precisions: Array) -> Array:
-        """Each free coefficient's threshold at strength 1: √(Σ_k n_k/φ_k) over the components that it feeds."""
-        if self.unit is not None:
-            counts = np.resize(statistics.counts, precisions.size)
-            counts[self.n_components :] = statistics.units.sum()
-            return self.layout.spread(self.unit * counts * precisions)
+    def information(self, statistics: Statistics, precisions: Array) -> Array:
+        """The variance of each predictor's gradient in a standardised column of noise: n_k/σ_k² for a Gaussian."""
         information = statistics.grams[:, 0, 0] * precisions + EMPTY
-        if self.gated:
-            information[self.n_components :] /= GATE_BOUND
-        return np.sqrt(self.layout.spread(information))
+        information[self.n_components :] /= GATE_BOUND
+        return information
+
+    def exposure(self, statistics: Statistics, precisions: Array) -> Array:
+        """What multiplies each predictor's λ in the log-likelihood: n_k/φ_k, or n for a gate."""
+        counts = np.resize(statistics.counts, precisions.size)
+        counts[self.n_components :] = statistics.units.sum()
+        return counts * precisions
+
+    def scale(self, statistics: Statistics, precisions: Array) -> Array:
+        """Each free coefficient's threshold at strength 1, gathered over the predictors that it feeds."""
+        if self.unit is None:
+            return np.sqrt(self.layout.spread(self.information(statistics, precisions)))
+        return self.layout.spread(self.unit * self.exposure(statistics, precisions))
+
+    def copies(self, parameters: Parameters, order: Array) -> Parameters:
+        """This model's parameters with component k a copy of component order[k] of another, as far as ties allow."""
+        coef = np.zeros(self.layout.index.shape)
+        coef[: self.n_components] = parameters.coef[order]
+        weights = parameters.weights[order] / np.bincount(order)[order]
+        coef[self.n_components :, 0] = np.log(weights) if self.gated else 0
+        return Parameters(self.layout.expand(self.layout.contract(coef)), parameters.noise_std[order], weights)
 
     def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
         precisions = self.precisions(parameters)

@@ -1,5 +1,6 @@
 """EM on a working set of columns, which grows until no other column violates optimality."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from regem.solvers.working_set import worst_violators
 
 # Columns that pull at this share of their threshold join the working set early, which saves passes over X.
 NEAR_VIOLATION = 0.8
-# The working set takes in this many columns at a time, or as many as it has nonzero.
+# The working set takes in this many columns at a time, or as many as it has nonzero, or √n/2: the more rows,
+# the dearer a pass.
 LEAST_ENTERING = 12
 
 
@@ -57,6 +59,11 @@ class Task:
     design: Design
     rows: Block
     model: RegressionMixture
+
+    @property
+    def n_rows(self) -> float:
+        """The rows' total weight."""
+        return self.design.shape[0] if self.rows.weights is None else float(self.rows.weights.sum())
 
     def source(self, columns: Array) -> Source:
         return self.design.restrict(self.rows, columns, intercept=True)
@@ -112,7 +119,8 @@ class Task:
     def widen(self, fit: Fit, pull: Array) -> Array:
         """The next working set: the columns that must be in, and those that pull hardest."""
         inside = np.flatnonzero(pull == np.inf)
-        entering = worst_violators(pull / NEAR_VIOLATION, inside, max(LEAST_ENTERING, inside.size))
+        room = max(LEAST_ENTERING, inside.size, math.isqrt(self.design.shape[0]) // 2)
+        entering = worst_violators(pull / NEAR_VIOLATION, inside, room)
         return np.sort(np.concatenate([inside, entering]))
 
     def _run(

@@ -1,0 +1,71 @@
+"""From the options that name columns to the structure of a regression mixture's coefficients."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regem.arrays import Array
+from regem.estimators.validation import column_positions
+from regem.models.layout import Structure
+
+
+def read_structure(estimator: Any) -> Structure:
+    """The structure that a validated estimator's options describe."""
+    return Structure(
+        estimator.n_features_in_,
+        factors=_factors(estimator),
+        groups=_groups(estimator),
+        shared=_mask(estimator, "shared_features"),
+        gating=_mask(estimator, "gating_features"),
+        symmetric=estimator.symmetric,
+        joint=estimator.penalty == "group",
+    )
+
+
+def _mask(estimator: Any, name: str) -> Array | None:
+    columns = getattr(estimator, name)
+    if columns is None:
+        return None
+    mask = np.zeros(estimator.n_features_in_, dtype=bool)
+    mask[column_positions(name, columns, estimator)] = True
+    return mask if mask.any() else None
+
+
+def _factors(estimator: Any) -> Array | None:
+    """From one number a column, or from a mapping of some columns to theirs."""
+    given, n_columns = estimator.penalty_factors, estimator.n_features_in_
+    if given is None:
+        return None
+    if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
+        given = given.to_dict()
+    if isinstance(given, Mapping):
+        factors = np.ones(n_columns)
+        factors[column_positions("penalty_factors", list(given), estimator)] = list(given.values())
+    else:
+        factors = np.array(given, dtype=np.float64)
+    if factors.shape != (n_columns,):
+        raise ValueError(f"penalty_factors has shape {factors.shape}, but X has {n_columns} columns.")
+    if not (factors >= 0).all():
+        raise ValueError(f"penalty_factors is negative or NaN for column {np.argmin(factors >= 0)} (counting from 0).")
+    return factors
+
+
+def _groups(estimator: Any) -> Array | None:
+    """From one label a column, or from lists of columns. A column in no list stands alone."""
+    given, n_columns = estimator.feature_groups, estimator.n_features_in_
+    if given is None:
+        return None
+    lists = list(given.values() if isinstance(given, Mapping) else given)
+    if not all(np.ndim(item) for item in lists):
+        if len(lists) != n_columns:
+            raise ValueError(f"feature_groups has {len(lists)} labels, but X has {n_columns} columns.")
+        return pd.factorize(np.array(lists, dtype=object), use_na_sentinel=False)[0]
+    labels = np.arange(n_columns)
+    for number, columns in enumerate(lists):
+        positions = column_positions("feature_groups", columns, estimator)
+        if (labels[positions] >= n_columns).any():
+            raise ValueError(f"feature_groups puts a column of {list(columns)} in two groups.")
+        labels[positions] = n_columns + number
+    return pd.factorize(labels)[0]

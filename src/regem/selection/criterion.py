@@ -1,0 +1,52 @@
+"""How the end points of several starts are compared."""
+
+import math
+
+import numpy as np
+from scipy.special import betaln
+
+from regem.arrays import Array
+from regem.em import Stop
+from regem.selection.columns import Fit, Task
+
+# A component needs this many rows for each of its coefficients. With fewer it can fit its rows by picking them, and
+# its likelihood says nothing.
+ROWS_PER_COEFFICIENT = 2.5
+
+
+def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
+    """log-likelihood - ½·parameters·log n - Σ log C(candidates, selected), summed over the linear predictors.
+
+    The last term, of Chen and Chen (2008), charges for the search among the columns. Higher is better.
+    """
+    model, layout = task.model, task.model.layout.on(fit.columns)
+    nonzero = fit.parameters.coef != 0
+    # The gates are fixed only up to a common term, and their intercepts stand for the mixing weights.
+    nonzero[model.n_components :, 0] = nonzero[model.n_components : model.n_components + 1] = False
+    free = np.zeros(layout.factors.size, dtype=bool)
+    free[layout.index[nonzero]] = True
+    n_noise_levels = 0 if not model.family.has_noise else 1 if model.noise and model.noise.equal else model.n_components
+    n_parameters = free.sum() + n_noise_levels + model.n_components - 1
+    # Each selection is charged once, to the first predictor that it feeds.
+    selection = np.arange(free.size) if layout.groups is None else layout.groups
+    chosen = nonzero & (layout.factors[layout.index] > 0)
+    first = np.unique(selection[layout.index][chosen], return_index=True)[1]
+    sizes = np.minimum(np.bincount(np.nonzero(chosen)[0][first]), n_candidates // 2)
+    search = -(betaln(sizes + 1, n_candidates - sizes + 1) + math.log(n_candidates + 1)).sum()
+    return float(fit.statistics.log_likelihood - n_parameters * math.log(max(task.n_rows, 2)) / 2 - search)
+
+
+def rows_per_coefficient(task: Task, fit: Fit) -> Array:
+    """For each component, its rows over its share of the nonzero coefficients."""
+    index = task.model.layout.on(fit.columns).index[: task.model.n_components]
+    nonzero = fit.parameters.coef[: len(index)] != 0
+    nonzero[:, 0] = True
+    rows = fit.statistics.counts
+    if task.rows.trials is not None:
+        rows = rows * task.rows.trials.mean()
+    return rows / np.vecdot(nonzero, 1 / np.bincount(index.ravel())[index])
+
+
+def is_sound(task: Task, fit: Fit) -> bool:
+    """Whether the likelihood is finite and every component has enough rows."""
+    return fit.stop is not Stop.NOT_FINITE and bool(rows_per_coefficient(task, fit).min() >= ROWS_PER_COEFFICIENT)

@@ -1,0 +1,100 @@
+"""The likelihood of each row under the fit that leaves it out, approximated by one Newton step.
+
+Leaving out row i moves its predictor by -q_i·s_i/(1 - w_i·q_i), with s its score, w its curvature and q = xᵀH⁻¹x on
+the nonzero coefficients (Rahnama Rad and Maleki, 2020). Where rows come in groups, the whole group is left out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.models.regression import Parameters, RegressionMixture
+from regem.models.row_terms import EMPTY, row_terms
+from regem.selection.columns import Fit, Task
+
+# The share of a row's own information that is taken out with it. Short of 1, a row that alone fixes a coefficient
+# keeps a finite prediction.
+REMOVED = 0.999
+# Added to H's diagonal, relatively, so that duplicated columns leave it invertible.
+JITTER = 1e-8
+# EM steps that fit the noise levels to the held-out residuals.
+NOISE_STEPS = 3
+
+
+class HeldOut(NamedTuple):
+    """The total held-out log-likelihood, and the noise levels that reach it."""
+
+    log_likelihood: float
+    noise_std: Array
+
+
+def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
+    model, parameters = task.model.on(fit.columns), fit.parameters
+    roots = _covariance_roots(model, fit, strength)
+    parts = list(task.source(fit.columns).map(lambda block: _left_out(model, parameters, roots, block)))
+    for _ in range(NOISE_STEPS + 1 if model.family.has_noise else 1):
+        noise_std, log_likelihood, ratios, counts = parameters.noise_std, 0.0, EMPTY, EMPTY
+        for predictors, block in parts:
+            dispersion = model.dispersion(parameters, block)
+            terms = row_terms(model.family, predictors, dispersion, parameters.weights, block)
+            log_likelihood += terms.log_likelihood
+            ratios += np.vecdot(terms.rows, terms.deviances / dispersion)
+            counts += terms.rows.sum(axis=1)
+        if model.noise is not None and model.family.has_noise:
+            fitted = model.noise.estimate(ratios * noise_std**2, np.asarray(counts), np.zeros(noise_std.size))
+            parameters = parameters._replace(noise_std=fitted)
+    return HeldOut(log_likelihood, noise_std)
+
+
+def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> list[Array]:
+    """For each predictor a matrix L such that LLᵀ is its part of H⁻¹."""
+    quadratic, free, scale = model.surrogate(fit.parameters, fit.statistics)
+    penalty, active = model.penalty, np.flatnonzero(free)
+    thresholds = (strength * scale)[active] * model.layout.factors[active]
+    hessian = quadratic.gram[np.ix_(active, active)]  # type: ignore[attr-defined]
+    extra = JITTER * hessian.diagonal() + penalty.ridge * thresholds + EMPTY
+    if penalty.boundaries is not None and penalty.concavity == np.inf:
+        # The curvature of a group's norm, averaged over its directions.
+        weighted = np.zeros(free.size)
+        weighted[active] = thresholds * free[active]
+        norms, sizes = penalty.group_norms(weighted)[active], penalty.group_norms(np.ones(free.size))[active] ** 2
+        extra += (1 - 1 / sizes) * thresholds**2 / np.maximum(norms, EMPTY)
+    root = np.zeros((free.size, active.size))
+    root[active] = np.linalg.inv(np.linalg.cholesky(hessian + np.diag(extra))).T
+    roots = [signs[:, None] * root[index] for index, signs in zip(model.layout.index, model.layout.signs, strict=True)]
+    return [root[:, root.any(axis=0)] for root in roots]
+
+
+def _left_out(
+    model: RegressionMixture, parameters: Parameters, roots: list[Array], block: Block
+) -> tuple[Array, Block]:
+    """The held-out predictors, and the block without its X."""
+    terms, precisions = model.row_terms(parameters, block), model.precisions(parameters)
+    predictors = parameters.coef @ block.X.T
+    for k, root in enumerate(roots):
+        whitened = block.X @ root
+        scores, curvatures = precisions[k] * terms.scores[k], REMOVED * precisions[k] * terms.curvatures[k]
+        if block.groups is None:
+            q = np.vecdot(whitened, whitened)
+            predictors[k] -= q * scores / np.maximum(1 - curvatures * q, 1 - REMOVED)
+        else:
+            predictors[k] -= _group_shifts(whitened, scores, curvatures, block.groups)
+    return predictors, block._replace(X=None)
+
+
+def _group_shifts(whitened: Array, scores: Array, curvatures: Array, groups: Array) -> Array:
+    """A(I - AᵀWA)⁻¹Aᵀs = AAᵀ(I - WAAᵀ)⁻¹s on each group's rows A, by the smaller system. Equal sizes share a call."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
+    shifts = np.zeros(groups.size)
+    for size in np.unique(sizes):
+        rows = order[sizes == size].reshape(-1, size)
+        A, s, w = whitened[rows], scores[rows, None], curvatures[rows, None]
+        if size <= A.shape[2]:
+            outer = A @ A.mT
+            shifts[rows] = (outer @ np.linalg.solve(np.eye(size) - w * outer, s))[..., 0]
+        else:
+            shifts[rows] = (A @ np.linalg.solve(np.eye(A.shape[2]) - A.mT @ (w * A), A.mT @ s))[..., 0]
+    return shifts

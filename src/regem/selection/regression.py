@@ -1,0 +1,146 @@
+"""The whole fit of a sparse regression mixture: a start, the penalty that the user asked for, and the last steps."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.em import Stop
+from regem.models.layout import Layout
+from regem.models.regression import Parameters
+from regem.schedule import Schedule
+from regem.selection.columns import Task, move
+from regem.selection.held_out import held_out
+from regem.selection.setup import Setup
+from regem.selection.strength import Choice, best_on_path, denser_if_better, equivalent_alpha
+from regem.starts.ladder import first_rung
+from regem.starts.search import Search
+
+logger = logging.getLogger(__name__)
+
+# The elastic net's share of l1, as glmnet's `alpha`.
+L1_SHARE = 0.5
+# If the background takes more than this share of the rows, they are not wild: the noise is just not the family's.
+MOST_WILD_SHARE = 0.1
+# EM steps between checks of the other columns, once the start is near the answer.
+ROUND_STEPS = 25
+# M-steps that turn a user's memberships into parameters.
+HELD_STEPS = 8
+
+
+class Result(NamedTuple):
+    """A fit in the user's units, components in order of falling weight. `slopes` and `intercepts` have the gates last."""
+
+    slopes: Array
+    intercepts: Array
+    noise_std: Array
+    weights: Array
+    alphas: Array
+    shrunk: bool
+    background: Array | None
+    stop: Stop
+    strengths: list[float]
+    log_likelihoods: list[float]
+
+
+def start_from_memberships(setup: Setup, memberships: Array) -> tuple[Array, Parameters]:
+    """The working set and parameters that fit given responsibilities."""
+    task, single = setup.starting_task(memberships.shape[1]), first_rung(setup).fit
+    start = task.model.on(single.columns).copies(single.parameters, np.zeros(memberships.shape[1], dtype=np.intp))
+    fit = Search(task, setup.level, setup.n_candidates).from_memberships(single.columns, start, memberships, HELD_STEPS)
+    return fit.columns, fit.parameters
+
+
+def start_from_model(
+    setup: Setup, slopes: Array, intercepts: Array, noise_std: Array, weights: Array
+) -> tuple[Array, Parameters]:
+    """The working set and parameters of a model given in the user's units."""
+    design, every = setup.design, np.arange(setup.design.shape[1])
+    coef = np.column_stack([intercepts + slopes @ design.center, slopes * design.scale])
+    coef[: weights.size, 0] -= setup.shift
+    columns = np.flatnonzero(coef[:, 1:].any(axis=0)) if setup.penalised else every
+    model = setup.task(weights.size).model.on(columns)
+    given = move(Parameters(coef, noise_std, weights), every, columns)
+    if given.coef.shape == model.layout.index.shape:
+        return columns, given._replace(coef=model.layout.expand(model.layout.contract(given.coef)))
+    return columns, model.copies(given, np.arange(weights.size))
+
+
+def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
+    """Run from a start to convergence under the user's penalty."""
+    options, task = setup.options, setup.task(start.weights.size)
+    logger.info("finishing the best start")
+    choice = _penalised(setup, task, columns, start)
+    if task.rows.background is not None and choice.fit.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * task.n_rows:
+        rows = setup.starting_task(1).rows._replace(background=None)
+        choice = _penalised(setup, replace(task, rows=rows), columns, start)
+    shrunk = setup.penalised and choice.task.model.concavity == math.inf
+    noise_std = choice.fit.parameters.noise_std
+    if shrunk and options.alpha is None:
+        # A dense fit's own residuals understate the error of its predictions.
+        noise_std = held_out(*choice).noise_std
+    return _in_users_units(setup, choice, noise_std, shrunk)
+
+
+def _penalised(setup: Setup, task: Task, columns: Array, start: Parameters) -> Choice:
+    options = setup.options
+    ridge = (1 - L1_SHARE) / L1_SHARE / setup.response_scale
+    if options.alpha is not None and setup.penalised:
+        return _at_alpha(setup, task, columns, start, options.alpha, ridge)
+    sparse = _converge(setup, task, setup.level, columns, start)
+    if options.penalty in (None, "mcp"):
+        return sparse
+    if options.penalty in ("l1", "elasticnet"):
+        chosen = best_on_path(sparse, ridge if options.penalty == "elasticnet" else 0.0)[0]
+    else:
+        chosen = denser_if_better(sparse, ridge if options.penalty == "auto" else 0.0)
+    return sparse if chosen is sparse else _converge(setup, chosen.task, chosen.strength, *chosen.fit[:2])
+
+
+def _at_alpha(setup: Setup, task: Task, columns: Array, start: Parameters, alpha: float, ridge: float) -> Choice:
+    """The fit whose penalty is glmnet's at λ = alpha. The gates take it as if y had unit variance."""
+    model, penalty = task.model, setup.options.penalty
+    unit = np.full(model.layout.index.shape[0], L1_SHARE if penalty == "elasticnet" else 1.0)
+    unit[model.n_components :] /= setup.response_scale
+    if task.rows.trials is not None:
+        unit[: model.n_components] *= np.average(task.rows.trials, weights=task.rows.weights)
+    if not model.family.has_noise:
+        task, start = task.with_model(noise=None), start._replace(noise_std=np.ones(model.n_components))
+    task = task.with_model(
+        layout=Layout.of(setup.options.structure, model.n_components, None),
+        concavity=model.concavity if penalty == "mcp" else math.inf,
+        ridge=ridge if penalty == "elasticnet" else 0.0,
+        unit=unit,
+    )
+    return _converge(setup, task, alpha, columns, start)
+
+
+def _converge(setup: Setup, task: Task, strength: float, columns: Array, start: Parameters) -> Choice:
+    tol, max_iter = setup.options.tol * task.n_rows, setup.options.max_iter
+    return Choice(task, task.grow(columns, start, Schedule.toward(strength), max_iter, tol, ROUND_STEPS), strength)
+
+
+def _in_users_units(setup: Setup, choice: Choice, noise_std: Array, shrunk: bool) -> Result:
+    design, fit = setup.design, choice.fit
+    coef, _, weights = fit.on(np.arange(design.shape[1]))
+    order = np.argsort(-weights, kind="stable")
+    coef = coef[np.concatenate([order, order + order.size])[: len(coef)]]
+    slopes = coef[:, 1:] * design.inverse_scale + 0.0
+    intercepts = coef[:, 0] - slopes @ design.center
+    intercepts[: order.size] += setup.shift
+    background = np.array([setup.bulk.center + setup.shift, setup.bulk.spread])
+    return Result(
+        slopes,
+        intercepts,
+        noise_std[order],
+        weights[order],
+        equivalent_alpha(choice)[order],
+        shrunk,
+        None if choice.task.rows.background is None else background,
+        fit.stop,
+        fit.strengths,
+        fit.log_likelihoods,
+    )

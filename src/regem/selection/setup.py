@@ -1,0 +1,127 @@
+"""From a table and the user's options to the tasks that the engine runs."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.data.design import Design
+from regem.data.moments import column_moments
+from regem.data.storage import Storage
+from regem.models.families import Family
+from regem.models.layout import Layout, Structure
+from regem.models.noise import NoiseRule
+from regem.models.regression import Parameters, RegressionMixture
+from regem.models.response import Bulk
+from regem.selection.columns import Task
+from regem.starts.suspects import wild_in_x
+
+# MCP's γ: a coefficient is no longer shrunk at twice the size at which it enters.
+CONCAVITY = 2.0
+# With few columns √(2 log p) would let noise in, so the strength is at least this many standard errors.
+LEAST_LEVEL = 2.0
+
+
+class Options(NamedTuple):
+    """The user's choices. `alpha` and `n_init` are None where they are left to the data."""
+
+    family: Family
+    structure: Structure
+    penalty: str | None = "auto"
+    alpha: float | None = None
+    equal_noise: bool = False
+    robust: bool = True
+    n_init: int | None = None
+    max_iter: int = 1000
+    tol: float = 1e-7
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A standardised table. The Gaussian y in `rows` is centred by `shift`, and `suspects` masks the far rows."""
+
+    design: Design
+    rows: Block
+    options: Options
+    shift: float
+    bulk: Bulk
+    suspects: Array
+
+    @classmethod
+    def of(cls, storage: Storage, rows: Block, options: Options) -> "Setup":
+        family, moments = options.family, column_moments(storage, rows.weights)
+        bulk, suspects = Bulk.of(family, rows), np.zeros(storage.shape[0], dtype=bool)
+        if options.robust and options.penalty is not None:
+            suspects = wild_in_x(storage, moments)
+            if suspects.any():
+                moments = column_moments(storage, _weights(rows) * ~suspects)
+            suspects |= bulk.far(family, rows)
+        shift = bulk.center if family.has_noise else 0.0
+        design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+        centred = Bulk(bulk.center - shift, bulk.spread)
+        return cls(design, rows._replace(y=rows.y - shift), options, shift, centred, suspects)
+
+    @property
+    def penalised(self) -> bool:
+        return self.options.penalty is not None
+
+    @cached_property
+    def n_candidates(self) -> int:
+        """The number of columns that vary."""
+        return int(np.count_nonzero(self.design.scale))
+
+    @property
+    def level(self) -> float:
+        """The limit of the self-tuned schedule, in standard errors: √(2 log p), the largest that noise reaches."""
+        return max(LEAST_LEVEL, math.sqrt(2 * math.log(max(self.n_candidates, 1)))) if self.penalised else 0.0
+
+    @property
+    def response_scale(self) -> float:
+        """The standard deviation of a Gaussian y without its suspects, by which glmnet divides its ridge term."""
+        if not self.options.family.has_noise:
+            return 1.0
+        linked, weights = self.options.family.linked(self.rows), _weights(self.rows) * ~self.suspects
+        variance = np.average((linked - np.average(linked, weights=weights)) ** 2, weights=weights)
+        return math.sqrt(variance) or self.bulk.spread
+
+    def task(self, n_components: int) -> Task:
+        """The self-tuned sparse fit, or with no penalty plain maximum likelihood."""
+        family, rows = self.options.family, self.rows
+        layout = Layout.of(self.options.structure, n_components, self.level or None)
+        if family.has_noise:
+            floor = self.bulk.noise_floor(rows, n_components if self.penalised else 1)
+            noise = NoiseRule(floor, self.options.equal_noise, corrected=self.penalised)
+        else:
+            noise = NoiseRule(1.0) if self.penalised and family.can_disperse(rows) else None
+        if self.options.robust and self.penalised:
+            rows = self.bulk.with_background(family, rows)
+        model = RegressionMixture(family, n_components, layout, noise, CONCAVITY if self.penalised else math.inf)
+        return Task(self.design, rows, model)
+
+    def starting_task(self, n_components: int) -> Task:
+        """The task of the starts. Counts that a start does not yet explain are dispersed, and suspects are left out."""
+        task = self.task(n_components)
+        if self.suspects.any():
+            task = replace(task, rows=task.rows._replace(weights=_weights(self.rows) * ~self.suspects))
+        return task.with_model(dispersed=True) if task.model.noise else task
+
+    def empty_start(self) -> tuple[Array, Parameters]:
+        """One component with no slopes, and the columns that are in from the first step."""
+        n_columns, family = self.design.shape[1], self.options.family
+        columns = np.arange(0 if self.penalised else n_columns)
+        coef = np.zeros((1, columns.size + 1))
+        coef[0, 0] = self.bulk.center
+        noise_std = 1.0
+        if self.task(1).model.noise is not None:
+            predictor = coef[:, :1] + (0 if self.rows.offset is None else self.rows.offset)
+            deviances = family.terms(predictor, self.rows)[2][0]
+            noise_std = math.sqrt(np.average(deviances, weights=_weights(self.rows) * ~self.suspects))
+        return columns, Parameters(coef, np.array([noise_std or self.bulk.spread]), np.ones(1))
+
+
+def _weights(rows: Block) -> Array:
+    return np.ones(rows.y.size) if rows.weights is None else rows.weights

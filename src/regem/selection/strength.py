@@ -1,0 +1,102 @@
+"""The choice between the sparse unbiased fit and a denser shrunk one, by held-out likelihood."""
+
+import logging
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.schedule import Schedule
+from regem.selection.columns import Fit, Task
+from regem.selection.held_out import held_out
+
+logger = logging.getLogger(__name__)
+
+# Each strength of the path is this share of the one before.
+PATH_RATIO = 0.7
+PATH_LENGTH = 25
+# The path ends after this many strengths in a row that do not gain PATH_GAIN on the best.
+PATIENCE = 3
+PATH_GAIN = 0.1
+PATH_STEPS = 30
+PATH_TOLERANCE = 0.05
+# The Gram matrices grow with the square of the support, so the path also ends here.
+MOST_SELECTED = 1000
+# The probe lets in the columns that pull at this share of the hardest pull, but at most this many.
+PROBE_SHARE = 0.5
+PROBE_COLUMNS = 40
+# Leaving a row out does not undo its part in choosing a column, which flatters the sparse fit by about this much
+# log-likelihood a column.
+SELECTION_OPTIMISM = 1.0
+
+
+class Choice(NamedTuple):
+    """A fit, with the task and the strength that give it."""
+
+    task: Task
+    fit: Fit
+    strength: float
+
+
+def denser_if_better(sparse: Choice, ridge: float) -> Choice:
+    """The best of the shrunk path if it predicts better than the sparse fit. The path is skipped if noise is all
+    that the sparse fit leaves."""
+    score = held_out(*sparse).log_likelihood
+    if not _leaves_signal(sparse, score):
+        return sparse
+    dense, dense_score = best_on_path(sparse, ridge)
+    optimism = SELECTION_OPTIMISM * np.count_nonzero(sparse.fit.parameters.coef[:, 1:])
+    return dense if dense_score > score - optimism else sparse
+
+
+def best_on_path(sparse: Choice, ridge: float) -> tuple[Choice, float]:
+    """Follow the convex penalty down from the sparse fit, with warm starts, until the held-out likelihood turns."""
+    task = _frozen(sparse).with_model(ridge=ridge)
+    fit, strength = sparse.fit, sparse.strength
+    best, best_score, idle = Choice(task, fit, strength), -math.inf, 0
+    for _ in range(PATH_LENGTH):
+        columns = task.widen(fit, task.pull(fit, strength))
+        fit = task.grow(columns, fit.on(columns), Schedule.toward(strength), PATH_STEPS, PATH_TOLERANCE, 3)
+        score = held_out(task, fit, strength).log_likelihood
+        logger.info("penalty path: %d columns, held-out log-likelihood %.1f", fit.support.size, score)
+        if fit.support.size:
+            idle = 0 if score > best_score + PATH_GAIN else idle + 1
+        if score > best_score:
+            best, best_score = Choice(task, fit, strength), score
+        if idle >= PATIENCE or fit.support.size > MOST_SELECTED:
+            break
+        strength *= PATH_RATIO
+    return best, best_score
+
+
+def equivalent_alpha(choice: Choice) -> Array:
+    """Each predictor's λ, in the penalty n_k·λ·|β|/φ_k."""
+    model, statistics = choice.task.model, choice.fit.statistics
+    if model.unit is not None:
+        return choice.strength * model.unit
+    precisions = model.precisions(choice.fit.parameters)
+    return choice.strength * np.sqrt(model.information(statistics, precisions)) / model.exposure(statistics, precisions)
+
+
+def _frozen(sparse: Choice) -> Task:
+    """The convex task whose thresholds keep the sparse fit's noise levels, so that a better fit cannot lower them."""
+    return sparse.task.with_model(concavity=math.inf, unit=equivalent_alpha(sparse) / sparse.strength)
+
+
+def _leaves_signal(sparse: Choice, score: float) -> bool:
+    """Whether a lasso on the columns that pull hardest, beside the unshrunk support, improves the prediction."""
+    task, fit = _frozen(sparse), sparse.fit
+    pull = task.pull(fit, sparse.strength)
+    outside = np.sort(pull[np.isfinite(pull)])[::-1]
+    if not outside.size or outside[0] == 0:
+        return task.model.n_components > 1 and bool(fit.support.size)
+    share = max([PROBE_SHARE * outside[0], *outside[PROBE_COLUMNS : PROBE_COLUMNS + 1]])
+    layout = task.model.layout
+    factors = layout.factors.copy()
+    factors[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 0
+    task = task.with_model(layout=replace(layout, factors=factors))
+    columns, strength = np.flatnonzero(pull > share), share * sparse.strength
+    probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 2, None)
+    return held_out(task, probe, strength).log_likelihood > score

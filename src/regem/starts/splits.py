@@ -1,0 +1,97 @@
+"""Starts for K components, made by splitting one component of a fit with K - 1."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from regem.arrays import Array
+from regem.selection.columns import Fit, Task
+from regem.starts.screening import split_directions, spread_signal
+
+# Directions found for each component.
+DIRECTIONS = 8
+# Two directions whose projections correlate beyond this give the same start.
+SAME_DIRECTION = 0.8
+# The log-odds of a split, for a row one standard deviation out in both its residual and its projection.
+SHARPNESS = 1.5
+# A residual this many standard deviations out belongs to the tail from which a small subgroup starts.
+TAIL = 2.5
+
+
+class Residuals(NamedTuple):
+    """For each component and row: the residual, scaled to unit variance, and the row's weight in the component."""
+
+    values: Array
+    weights: Array
+    wild: Array
+
+    @classmethod
+    def of(cls, task: Task, fit: Fit) -> "Residuals":
+        model = task.model.on(fit.columns)
+        parts = list(task.source(fit.columns).map(lambda block: model.row_terms(fit.parameters, block)))
+        rows = np.hstack([part.rows for part in parts])
+        values = np.hstack([np.sign(part.scores[: len(rows)]) * np.sqrt(np.abs(part.deviances)) for part in parts])
+        rows = rows + 1e-12
+        spreads = np.sqrt(np.vecdot(rows, values**2) / rows.sum(axis=1))[:, None]
+        total = 1.0 if task.rows.weights is None else task.rows.weights
+        return cls(values / np.where(spreads > 0, spreads, 1), rows, rows.sum(axis=0) < total / 2)
+
+
+class Split(NamedTuple):
+    """Responsibilities of shape (n, K) whose last column came from component `parent`, and columns to try first."""
+
+    parent: int
+    memberships: Array
+    columns: Array
+
+
+def splits(task: Task, fit: Fit, generator: np.random.Generator) -> Iterator[Split]:
+    """An endless series of starts. Components take turns, those with the most unexplained variation first."""
+    residuals = Residuals.of(task, fit)
+    memberships = residuals.weights / residuals.weights.sum(axis=0)
+    parents = np.argsort(-fit.statistics.deviances)
+    series = [_log_odds(task, fit, residuals, parent, generator) for parent in parents]
+    for turn in count():
+        parent = parents[turn % parents.size]
+        log_odds, columns = next(series[turn % parents.size])
+        if task.rows.groups is not None:
+            sizes = np.maximum(np.bincount(task.rows.groups), 1)
+            log_odds = (np.bincount(task.rows.groups, log_odds) / np.sqrt(sizes))[task.rows.groups]
+        moved = memberships[parent] * expit(log_odds)
+        split = np.vstack([memberships * ~residuals.wild, np.where(residuals.wild, expit(log_odds), moved)])
+        split[parent] = np.maximum(split[parent] - moved, 0)
+        yield Split(parent, np.ascontiguousarray(split.T), columns)
+
+
+def _log_odds(
+    task: Task, fit: Fit, residuals: Residuals, parent: int, generator: np.random.Generator
+) -> Iterator[tuple[Array, Array]]:
+    """The log-odds that each row leaves its parent: random splits, with informed ones between them while they last."""
+    e = residuals.values[parent]
+    informed = _informed(task, fit, residuals, parent)
+    while True:
+        yield from [split] if (split := next(informed, None)) is not None else []
+        # A scrambling function of the residual is as good as random, and is the same for the rows in any order.
+        noise = np.sin(generator.uniform(500, 1000) * e + generator.uniform(0, 2 * np.pi))
+        yield 2 * SHARPNESS * noise * np.abs(e).clip(0.5, 2), fit.columns[:0]
+
+
+def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterator[tuple[Array, Array]]:
+    """Splits by the sign of residual·projection along each direction, of the tails, and at each leading column."""
+    e, weights, none = residuals.values[parent], residuals.weights[parent], fit.columns[:0]
+    slopes = np.abs(fit.parameters.coef[parent, 1:])
+    leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
+    directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS)
+    repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
+    along = [(SHARPNESS * e * u, np.flatnonzero(v)) for v, u in zip(directions, projections, strict=True)]
+    along = [split for split, skip in zip(along, repeated, strict=True) if not skip]
+    yield along[0]
+    yield np.where(residuals.wild | ((np.abs(e) > TAIL) & (e * (weights @ e**3) > 0)), 8.0, -8.0), none
+    yield from along[1:3]
+    yield 2 * SHARPNESS * e, none
+    for column in leading[:2]:
+        yield 2 * SHARPNESS * np.nan_to_num(task.design.take(None, np.array([column]))[:, 0]), none
+    yield from along[3:]
