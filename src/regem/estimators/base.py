@@ -48,7 +48,7 @@ class EMEstimator(BaseEstimator):
         check_number("max_iter", self.max_iter, 1, MOST_ITERATIONS, integer=True)
         check_number("tol", self.tol, 0)
         check_flag("robust", self.robust)
-        generator = _generator(self.random_state)
+        generator = private_generator(self.random_state)
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
         with _progress_shown(bool(self.verbose)), _thread_pools().limit(limits=1, user_api="blas"):
@@ -66,7 +66,7 @@ class EMEstimator(BaseEstimator):
             warnings.warn(f"EM did not converge: {stop.value}.", ConvergenceWarning, stacklevel=3)
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def private_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31))
     if random_state is not None and not isinstance(random_state, np.random.Generator):

@@ -11,7 +11,7 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
-from regem.estimators.base import EMEstimator, _generator
+from regem.estimators.base import EMEstimator, private_generator
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
 from regem.estimators.validation import (
     check_choice,
@@ -196,7 +196,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         check_is_fitted(self)
         check_number("n_samples", n_samples, 1, integer=True)
         known = None if covariates is None else encode_covariates(covariates, self.covariate_levels_, n_samples)
-        return draw(self._clusters, n_samples, known, _generator(self.random_state))
+        return draw(self._clusters, n_samples, known, private_generator(self.random_state))
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)

@@ -12,10 +12,8 @@ from regem.data.design import Design
 from regem.em import Stop, run_em
 from regem.models.regression import Parameters, RegressionMixture, Statistics
 from regem.schedule import Schedule
-from regem.solvers.working_set import worst_violators
+from regem.solvers.working_set import NEAR_VIOLATION, worst_violators
 
-# Columns that pull at this share of their threshold join the working set early, which saves passes over X.
-NEAR_VIOLATION = 0.8
 # The working set takes in this many columns at a time, or as many as it has nonzero, or √n/2: the more rows,
 # the dearer a pass.
 LEAST_ENTERING = 12

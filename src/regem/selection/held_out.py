@@ -52,7 +52,7 @@ def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> li
     """For each predictor a matrix L such that LLᵀ is its part of H⁻¹."""
     quadratic, free, scale = model.surrogate(fit.parameters, fit.statistics)
     penalty, active = model.penalty, np.flatnonzero(free)
-    thresholds = (strength * scale)[active] * model.layout.factors[active]
+    thresholds = np.asarray(strength * scale)[active] * model.layout.factors[active]
     hessian = quadratic.gram[np.ix_(active, active)]  # type: ignore[attr-defined]
     extra = JITTER * hessian.diagonal() + penalty.ridge * thresholds + EMPTY
     if penalty.boundaries is not None and penalty.concavity == np.inf:

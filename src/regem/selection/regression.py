@@ -32,7 +32,7 @@ HELD_STEPS = 8
 
 
 class Result(NamedTuple):
-    """A fit in the user's units, components in order of falling weight. `slopes` and `intercepts` have the gates last."""
+    """A fit in the user's units, with components in order of falling weight and any gates after them."""
 
     slopes: Array
     intercepts: Array

@@ -92,6 +92,7 @@ class Setup:
         """The self-tuned sparse fit, or with no penalty plain maximum likelihood."""
         family, rows = self.options.family, self.rows
         layout = Layout.of(self.options.structure, n_components, self.level or None)
+        noise: NoiseRule | None
         if family.has_noise:
             floor = self.bulk.noise_floor(rows, n_components if self.penalised else 1)
             noise = NoiseRule(floor, self.options.equal_noise, corrected=self.penalised)

@@ -67,10 +67,8 @@ def next_rung(
         small_before, small_after = (_narrowed(search, design, rows, pool) for search in (before, after))
         columns = np.searchsorted(pool, parent.fit.support)
         schedule = Schedule.toward(setup.level)
-        base = small_before.task.run(
-            columns, parent.fit.on(parent.fit.support), schedule, 0 if rows is None else 2, None
-        )
-        base = small_before.judge(base)
+        start = parent.fit.on(parent.fit.support)
+        base = small_before.judge(small_before.task.run(columns, start, schedule, 0 if rows is None else 2, None))
         best = small_after.best_split(small_before.task, base, n_starts, repeats, generator)
         if best.sound and best.score > base.score + DECISIVE_GAIN:
             break
@@ -95,7 +93,7 @@ def _pool(task: Task, fit: Fit, n_rows: int) -> Array:
 def _samples(setup: Setup, size: int, generator: np.random.Generator) -> Iterator[Array | None]:
     """Ever larger samples of whole groups of rows. None stands for all rows."""
     n_rows, groups = setup.design.shape[0], setup.rows.groups
-    for size in (size * ROW_GROWTH**step for step in count()):  # noqa: B020
+    for size in (size * ROW_GROWTH**step for step in count()):
         if 2 * size > n_rows:
             yield None
             return

@@ -52,7 +52,7 @@ class Search:
     def best_split(
         self, parent_task: Task, parent: Candidate, n_starts: int, repeats: int, generator: np.random.Generator
     ) -> Candidate:
-        """The best of `n_starts` splits of `parent`. It stops once a decisive winner has been reached `repeats` times."""
+        """The best of `n_starts` splits of `parent`. It stops once a decisive winner is reached `repeats` times."""
         found: list[Candidate] = []
         for split in islice(splits(parent_task, parent.fit, generator), n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
