@@ -95,4 +95,6 @@ class Result:
                 save_csv(staging / "coefficients.csv", tables.coefficients(fitted, self.names, None))
             else:
                 save_csv(staging / "markers.csv", tables.markers(fitted, self.names))
+            if tables.is_gated(fitted):
+                save_csv(staging / "gating.csv", tables.gates(fitted, self.names, data.singled_out["gating"]))
             (staging / "result.json").write_text(self.to_json() + "\n", encoding="utf-8")

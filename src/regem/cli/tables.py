@@ -38,6 +38,11 @@ def _only(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: arguments[name] for name in names if name in arguments}
 
 
+def is_gated(fitted: Any) -> bool:
+    """Whether the components' probabilities depend on the features."""
+    return getattr(fitted, "gating_coef_", None) is not None
+
+
 def _clusters(fitted: Any, data: Dataset) -> Columns:
     return _membership(fitted.predict_proba(data.X, **_only(data.row_arguments, "covariates", "groups")), "cluster")
 
@@ -68,6 +73,8 @@ def predictions(fitted: Any, data: Dataset) -> Columns:
     if fitted.n_components_ == 1:
         return _by_row(data, columns)
     columns |= _numbered("prediction", fitted.predict_components(data.X, **exposure))
+    if is_gated(fitted):
+        columns |= _numbered("prior", fitted.predict_gating(data.X))
     if data.y is not None and (known := ~np.isnan(data.y)).any():
         X = data.X if known.all() else data.X[known]
         arguments = {name: values[known] for name, values in data.row_arguments.items()}
@@ -95,6 +102,13 @@ def coefficients(fitted: Any, names: list[str], inference: Any) -> Columns:
     fields = ("estimate", "std_error", "lower", "upper", "p_value", "q_value") if inference is not None else ()
     extra = {name: getattr(inference, name) for name in fields}
     return _long(names, np.atleast_1d(fitted.intercept_), fitted.coef_.reshape(-1, len(names)), extra)
+
+
+def gates(fitted: Any, names: list[str], gating: np.ndarray) -> Columns:
+    """The coefficients of the features that predict the component."""
+    return _long(
+        np.array(names, dtype=object)[gating].tolist(), fitted.gating_intercept_, fitted.gating_coef_[:, gating], {}
+    )
 
 
 def markers(fitted: Any, names: list[str]) -> Columns:

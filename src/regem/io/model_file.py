@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.low_rank import LowRankRegressionMixture
+from regem.estimators.regression import SparseRegressionMixture
 from regem.io import limits
 from regem.io.arrays import read_member
 from regem.io.encoding import Encoding
@@ -30,6 +31,7 @@ FORMAT_VERSION = 1
 CLASSES: dict[str, type] = {
     "sparse-gaussian-mixture": SparseGaussianMixture,
     "low-rank-regression-mixture": LowRankRegressionMixture,
+    "sparse-regression-mixture": SparseRegressionMixture,
     "encoding": Encoding,
     "recipe": Recipe,
 }
