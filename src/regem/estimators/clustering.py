@@ -58,7 +58,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
     max_iter : int, default=500
         The most EM steps on one working set of features.
     tol : float, default=1e-4
-        EM stops when the log-likelihood of a row moves by less.
+        EM stops when the log-likelihood of an entry moves by less.
     robust : bool, default=True
         Whether a faint, wide background takes the wild rows.
     n_jobs : int, optional

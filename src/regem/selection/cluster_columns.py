@@ -28,8 +28,13 @@ PROHIBITIVE = 1e100
 logger = logging.getLogger(__name__)
 
 
+def effective_rows(weights: Array | None, n_rows: int) -> float:
+    """Kish's (Σw)²/Σw²: a weight makes a row count more, but does not make chance differences any smaller."""
+    return n_rows if weights is None else float(weights.sum() ** 2 / (weights @ weights))
+
+
 class ClusterTask(NamedTuple):
-    """What stays the same through a fit. `rows` has the weights, groups and covariates, and `tol` is for the total."""
+    """What stays the same through a fit. `rows` has the weights, groups and covariates, and `tol` is for one column."""
 
     design: Design
     rows: Block
@@ -57,9 +62,11 @@ class ClusterTask(NamedTuple):
         runs = [from_start(Schedule.toward(strength, FIRST_STRENGTH * strength, KAPPA))]
         if price is not None:
             without = from_start(Schedule.toward(PROHIBITIVE))
+            n_rows = effective_rows(self.rows.weights, self.design.shape[0])
             gain = 2 * (runs[0].statistics.log_likelihood - without.statistics.log_likelihood)
+            gain *= 1 if self.rows.weights is None else n_rows / self.rows.weights.sum()
             n_clusters, n_selected = len(sums.sizes), np.count_nonzero(runs[0].parameters.effect_sizes)
-            if gain <= price * n_selected + mixture_price(n_clusters, *self.design.shape):
+            if gain <= price * n_selected + mixture_price(n_clusters, n_rows, self.design.shape[1]):
                 logger.info("No column tells the clusters apart better than chance would.")
                 return self._on_all_columns(without.parameters, source, PROHIBITIVE), runs
         while True:
@@ -79,7 +86,9 @@ class ClusterTask(NamedTuple):
         return 0 if self.rows.covariates is None else self.rows.covariates.shape[1]
 
     def _iterate(self, source: Source, columns: Array, start: Clusters, schedule: Schedule) -> Run[Clusters]:
-        return run_em(self.model.on(columns), [source], self.penalty, start, schedule, self.max_iter, self.tol)
+        return run_em(
+            self.model.on(columns), [source], self.penalty, start, schedule, self.max_iter, self.tol * len(columns)
+        )
 
     def _on_all_columns(self, clusters: Clusters, source: Source, strength: float) -> Clusters:
         """One M-step for every column, from the E-step on the working set."""

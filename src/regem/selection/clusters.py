@@ -16,10 +16,10 @@ from regem.models.cluster_density import CONSTANT_VARIANCE
 from regem.models.cluster_predictions import FittedClusters, in_user_units
 from regem.models.clusters import SparseClusters, entry_price
 from regem.penalties.sparse import SparsePenalty
-from regem.selection.cluster_columns import ClusterTask
+from regem.selection.cluster_columns import ClusterTask, effective_rows
 from regem.selection.cluster_count import MOST_CLUSTERS, count_clusters
 from regem.starts.clusters.memberships import complete_start, has_one_variance
-from regem.starts.clusters.sample import Sample, draw_sample
+from regem.starts.clusters.sample import Sample, average_groups, draw_sample
 from regem.starts.clusters.screens import SearchOptions
 from regem.starts.clusters.search import Candidate, Search
 from regem.starts.clusters.views import shares_a_unit
@@ -65,6 +65,12 @@ def fit_clusters(
 ) -> ClusterFit:
     """Fit from a cold start, or from `memberships` (n, K). `rows` holds the weights, groups and covariates."""
     n_rows, n_columns = storage.shape
+    if options.n_factors and options.n_factors >= min(n_rows, n_columns):
+        raise ValueError(f"n_factors={options.n_factors} is too many for {n_rows} rows and {n_columns} columns.")
+    if rows.groups is not None and rows.groups.max() + 1 < (options.n_clusters or 1):
+        raise ValueError(
+            f"groups has only {rows.groups.max() + 1} values, too few for n_components={options.n_clusters}."
+        )
     moments = column_moments(storage, rows.weights)
     design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
     _require_distinct_rows(design, rows.weights, options.n_clusters or 1)
@@ -74,7 +80,7 @@ def fit_clusters(
 
     candidate = selection = None
     if memberships is None:
-        candidate, selection = _search(sample, n_columns, own_units, options, rng)
+        candidate, selection = _search(sample, rows.groups, n_columns, own_units, options, rng)
         memberships = np.zeros((n_rows, options.n_clusters or (1 if candidate is None else candidate.n_clusters)))
         memberships[sample.rows, 0 if candidate is None else candidate.labels] = 1
     n_factors = (0 if candidate is None else candidate.n_factors) if options.n_factors is None else options.n_factors
@@ -85,7 +91,7 @@ def fit_clusters(
 
     total_weight = n_rows if rows.weights is None else float(rows.weights.sum())
     price = entry_price(memberships.shape[1], n_columns) if candidate is None else candidate.price
-    strength = math.sqrt(price / total_weight) if options.strength is None else options.strength
+    strength = math.sqrt(price / effective_rows(rows.weights, n_rows)) if options.strength is None else options.strength
     start = complete_start(sample, memberships, n_factors, strength, rng)
     design, model = _scaled_model(design, sample, own_units, spherical, options.robust)
     penalty = SparsePenalty(concavity=options.concavity)
@@ -128,14 +134,25 @@ def _standardize_covariates(rows: Block) -> tuple[Block, Array, Array]:
 
 
 def _search(
-    sample: Sample, n_columns: int, own_units: bool, options: ClusterOptions, rng: np.random.Generator
+    sample: Sample,
+    groups: Array | None,
+    n_columns: int,
+    own_units: bool,
+    options: ClusterOptions,
+    rng: np.random.Generator,
 ) -> tuple[Candidate | None, dict[str, Array] | None]:
     most_clusters, doubt_units = options.n_clusters or MOST_CLUSTERS, options.standardize is None
     settings = SearchOptions(n_columns, most_clusters, own_units, doubt_units, options.n_factors != 0, options.n_starts)
-    search = Search(sample, settings, rng)
+    codes = None if groups is None else np.unique(groups[sample.rows], return_inverse=True)[1]
+    search = Search(sample if codes is None else average_groups(sample, codes), settings, rng)
+    candidate = selection = None
     if options.n_clusters is None:
-        return count_clusters(search)
-    return search.best(options.n_clusters) if options.n_clusters > 1 else None, None
+        candidate, selection = count_clusters(search)
+    elif options.n_clusters > 1:
+        candidate = search.best(options.n_clusters)
+    if candidate is not None and codes is not None:
+        candidate = candidate._replace(labels=candidate.labels[codes])
+    return candidate, selection
 
 
 def _scaled_model(

@@ -7,7 +7,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.models.clusters import entry_price, likelihood_gain
 from regem.starts.clusters.geometry import principal_scores
-from regem.starts.clusters.sample import Sample
+from regem.starts.clusters.sample import MOST_WILD, Sample
 
 # A column joins the working set when it gains this share of the price, since it may pass once the labels improve.
 WORKING_PRICE = 0.6
@@ -53,6 +53,10 @@ def complete_start(
     chance = entry_price(shares.shape[1], len(gains)) / len(shares) if len(memberships) > 2 * len(shares) else 0
     working |= gains > WORKING_PRICE * max(strength**2, chance)
     working[np.argsort(-gains, kind="stable")[:FEWEST_WORKING_COLUMNS]] = True
+    wild_rows, wild_columns = sample.wild_cells
+    spoiled = np.unique(wild_rows[working[wild_columns]])
+    if len(spoiled) <= MOST_WILD * len(shares):
+        memberships[sample.rows[spoiled]] = 0
     return ClusterStart(memberships, factor_scores, sample.columns[working])
 
 

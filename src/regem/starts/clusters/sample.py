@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from regem.arrays import Array
 from regem.data.block import Block
@@ -18,6 +19,10 @@ FEWEST_COMPANIONS = 3
 STRAY_SHARE = 0.005
 # When more rows than this look wild, the data is merely heavy-tailed.
 MOST_WILD = 0.1
+# A cell this many times the width of its column's bulk beyond it is no tail but a mistake.
+WILD_CELL_WIDTHS = 2.0
+# The search counts its rows alike, so it leaves out the lightest, which together hold this share of the weight.
+NEGLIGIBLE_WEIGHT = 0.02
 # Each refit shrinks the part of an effect that holes hid by the share of holes.
 REFITS_WITH_HOLES = 6
 # No column is trusted to vary less within a cluster than this share of its whole variance.
@@ -30,6 +35,7 @@ class Sample(NamedTuple):
     values: Array  # (n, p) float32, mean 0 and variance 1, holes at 0
     rows: Array  # (n,) positions in X
     strays: Array  # positions in X of the rows that were drawn and set aside as wild
+    wild_cells: Array  # (2, m) the row and column in `values` of each cell that was pulled in from very far
     columns: Array  # (p,) positions in X
     center: Array  # (p,) in X's units
     spread: Array  # (p,) in X's units, without the covariates' effects
@@ -50,6 +56,8 @@ def draw_sample(design: Design, data: Block, prefer_wide: bool, rng: np.random.G
     while (wild := _wild_rows(_standardized(values)[0])).any() and len(rows) - wild.sum() >= enough:
         rows, values = rows[~wild], values[~wild]
     low, high, step = _profile(values)
+    reach = np.where(high > low, WILD_CELL_WIDTHS * (high - low), np.inf)
+    wild_cells = np.array(np.divmod(np.flatnonzero((values < low - reach) | (values > high + reach)), len(columns)))
     cleaned, center, spread = _standardized(np.clip(values, low, high, out=values))
     covariates = np.empty((len(rows), 0)) if data.covariates is None else data.covariates[rows]
     if covariates.shape[1]:
@@ -62,6 +70,7 @@ def draw_sample(design: Design, data: Block, prefer_wide: bool, rng: np.random.G
         cleaned,
         rows,
         np.setdiff1d(drawn, rows),
+        wild_cells,
         columns,
         design.center[columns] + scale * center,
         scale * spread,
@@ -70,14 +79,31 @@ def draw_sample(design: Design, data: Block, prefer_wide: bool, rng: np.random.G
     )
 
 
+def average_groups(sample: Sample, codes: Array) -> Sample:
+    """The sample with one row for each group, the mean of its rows. `codes` (n,) leave out no number.
+
+    Groups, and not rows, are what is clustered: repeats of one subject are no evidence of a subgroup.
+    """
+    sizes = np.bincount(codes)
+    averaging = csr_array((1 / sizes[codes], (codes, np.arange(len(codes)))))
+    values, _, left = _standardized(averaging @ sample.values)
+    step = np.divide(sample.step / sizes.mean(), left, out=np.zeros_like(sample.step), where=left > 0)
+    return sample._replace(
+        values=values, spread=sample.spread * left, step=step, covariates=averaging @ sample.covariates
+    )
+
+
 def _positions(
     design: Design, weights: Array | None, prefer_wide: bool, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    rows = np.arange(design.shape[0]) if weights is None else np.flatnonzero(weights)
+    rows = np.arange(design.shape[0])
+    if weights is not None:
+        ordered = np.sort(weights)
+        rows = rows[weights >= ordered[np.argmax(ordered.cumsum() > NEGLIGIBLE_WEIGHT * ordered.sum())]]
     columns = np.flatnonzero(design.scale) if design.scale.any() else np.arange(1)
     n_rows = int(np.clip(SAMPLE_ENTRIES // len(columns), FEWEST_ROWS, MOST_ROWS))
     if len(rows) > n_rows:
-        chances = None if weights is None else weights[rows] / weights.sum()
+        chances = None if weights is None else weights[rows] / weights[rows].sum()
         rows = np.sort(rng.choice(rows, n_rows, replace=False, p=chances))
     n_columns = SAMPLE_ENTRIES // len(rows)
     if len(columns) > n_columns:

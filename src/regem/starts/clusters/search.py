@@ -99,7 +99,7 @@ class Search:
         view, used = partition.view, _witnesses(partition)
         values = dithered(view.values[:, used], view.step[used], self.rng)
         labels, precision = partition.labels, partition.precision[used]
-        if self.sample.covariates.shape[1]:
+        if self.sample.covariates.shape[1] and len(used):
             values, labels = _adjusted_within_clusters(values, self.sample.covariates, labels, precision)
         valley = weakest_valley(values, labels, precision, partition.pull[used])
         return Candidate(labels, view.n_factors, partition.price, partition.evidence, valley)
