@@ -55,6 +55,10 @@ class Family(ABC):
         """Whether y can vary more than its mean implies."""
         return True
 
+    def averaged(self, predictor: Array, variance: Array) -> Array:
+        """The predictor whose mean is the average of the means over N(predictor, variance)."""
+        return predictor
+
     def log_density(self, deviance: Array, dispersion: Array | float, block: Block) -> Array:
         """saturated - deviance/(2φ) - ½·log φ."""
         return deviance * (-0.5 / dispersion) + (self.saturated(block) - 0.5 * np.log(dispersion))
@@ -88,6 +92,9 @@ class Poisson(Family):
     def mean(self, predictor: Array, block: Block) -> Array:
         return np.exp(_bounded(predictor))
 
+    def averaged(self, predictor: Array, variance: Array) -> Array:
+        return predictor + variance / 2
+
     def terms(self, predictor: Array, block: Block) -> tuple[Array, Array, Array]:
         y, predictor = block.y, _bounded(predictor)
         mean = np.exp(predictor)
@@ -112,6 +119,10 @@ class Poisson(Family):
 class Binomial(Family):
     def mean(self, predictor: Array, block: Block) -> Array:
         return _trials(block) * special.expit(predictor)
+
+    def averaged(self, predictor: Array, variance: Array) -> Array:
+        """η/√(1 + π·variance/8), which is exact for the probit curve of the same slope."""
+        return predictor / np.sqrt(1 + math.pi / 8 * variance)
 
     def terms(self, predictor: Array, block: Block) -> tuple[Array, Array, Array]:
         y, trials, predictor = block.y, _trials(block), _bounded(predictor)

@@ -16,6 +16,7 @@ from regem.data.block import Block
 from regem.em import Surrogate
 from regem.models.families import Family
 from regem.models.gram import weighted_grams
+from regem.models.hidden import HiddenSums, blur, discount, hidden_sums, hidden_variance, noise_evidence
 from regem.models.layout import Layout
 from regem.models.noise import NoiseRule
 from regem.models.row_terms import EMPTY, GATE_BOUND, RowTerms, row_terms
@@ -44,6 +45,7 @@ class Statistics(NamedTuple):
     counts: Array
     units: Array
     log_likelihood: float
+    hidden: HiddenSums | None = None
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,22 @@ class RegressionMixture:
     def gated(self) -> bool:
         return self.layout.index.shape[0] > self.n_components
 
-    def dispersion(self, parameters: Parameters, block: Block) -> Array | float:
-        """The φ of the rows' densities."""
+    def dispersion(self, parameters: Parameters) -> Array | float:
+        """The φ of a complete row's density."""
         return parameters.noise_std[:, None] ** 2 if self.family.has_noise or self.dispersed else 1.0
 
     def row_terms(self, parameters: Parameters, block: Block) -> RowTerms:
-        predictors = parameters.coef @ block.X.T
-        return row_terms(self.family, predictors, self.dispersion(parameters, block), parameters.weights, block)
+        return self.terms_at(parameters.coef @ block.X.T, parameters, block)
+
+    def terms_at(self, predictors: Array, parameters: Parameters, block: Block) -> RowTerms:
+        """The rows' terms at the given linear predictors."""
+        dispersion = self.dispersion(parameters)
+        if block.hidden is None:
+            return row_terms(self.family, predictors, dispersion, parameters.weights, block)
+        variance = hidden_variance(block.hidden, parameters.coef[: self.n_components])
+        predictors, added = blur(self.family, predictors, variance, block)
+        terms = row_terms(self.family, predictors, dispersion + added, parameters.weights, block)
+        return discount(terms, parameters.noise_std, added)
 
     def statistics(self, parameters: Parameters, block: Block) -> Statistics:
         terms = self.row_terms(parameters, block)
@@ -94,6 +105,7 @@ class RegressionMixture:
             counts,
             counts if terms.units is terms.rows else terms.units.sum(axis=1) + EMPTY,
             terms.log_likelihood,
+            hidden_sums(terms, block),
         )
 
     def precisions(self, parameters: Parameters) -> Array:
@@ -148,8 +160,11 @@ class RegressionMixture:
                 coef, slope, curve = parameters.coef + share * step, share * slope, share**2 * curve
         noise_std = parameters.noise_std
         if self.noise is not None:
-            deviances = statistics.deviances + (curve - 2 * slope)[own]
-            noise_std = self.noise.estimate(deviances, statistics.counts, self._sizes(coef, statistics, noise_std))
+            change, sizes = (curve - 2 * slope)[own], self._sizes(coef, statistics, noise_std)
+            deviances, counts = statistics.deviances + change, statistics.counts
+            if statistics.hidden is not None:
+                deviances, counts = noise_evidence(statistics.hidden, coef[own], change, sizes)
+            noise_std = self.noise.estimate(deviances, counts, sizes)
         return Parameters(coef, noise_std, statistics.units / statistics.units.sum())
 
     def _sizes(self, coef: Array, statistics: Statistics, noise_std: Array) -> Array:

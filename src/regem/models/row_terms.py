@@ -19,7 +19,10 @@ GATE_BOUND = 2.0
 
 
 class RowTerms(NamedTuple):
-    """The E-step before it is summed, with rows along the last axis. Scores and curvatures are not yet over φ."""
+    """The E-step before it is summed, with rows along the last axis. Scores and curvatures are not yet over φ.
+
+    `discounts` are the weights that rows with holes have in the scores and curvatures.
+    """
 
     scores: Array
     curvatures: Array
@@ -27,6 +30,7 @@ class RowTerms(NamedTuple):
     rows: Array
     units: Array
     log_likelihood: float
+    discounts: Array | None = None
 
 
 def log_prior(predictors: Array, weights: Array) -> Array:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
-from regem.data.block import Block
+from regem.data.block import Block, total
+from regem.models.hidden import HiddenSums, hidden_sums, noise_evidence
 from regem.models.regression import Parameters, RegressionMixture
-from regem.models.row_terms import EMPTY, row_terms
+from regem.models.row_terms import EMPTY, RowTerms
 from regem.selection.columns import Fit, Task
 
 # The share of a row's own information that is taken out with it. Short of 1, a row that alone fixes a coefficient
@@ -35,17 +36,28 @@ def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
     roots = _covariance_roots(model, fit, strength)
     parts = list(task.source(fit.columns).map(lambda block: _left_out(model, parameters, roots, block)))
     for _ in range(NOISE_STEPS + 1 if model.family.has_noise else 1):
-        noise_std, log_likelihood, ratios, counts = parameters.noise_std, 0.0, EMPTY, EMPTY
-        for predictors, block in parts:
-            dispersion = model.dispersion(parameters, block)
-            terms = row_terms(model.family, predictors, dispersion, parameters.weights, block)
-            log_likelihood += terms.log_likelihood
-            ratios += np.vecdot(terms.rows, terms.deviances / dispersion)
-            counts += terms.rows.sum(axis=1)
+        noise_std = parameters.noise_std
+        sums = total(
+            _residual_sums(model.terms_at(predictors, parameters, block), block) for predictors, block in parts
+        )
         if model.noise is not None and model.family.has_noise:
-            fitted = model.noise.estimate(ratios * noise_std**2, np.asarray(counts), np.zeros(noise_std.size))
-            parameters = parameters._replace(noise_std=fitted)
-    return HeldOut(log_likelihood, noise_std)
+            evidence, sizes = (sums.deviances, sums.counts), np.zeros(noise_std.size)
+            if sums.hidden is not None:
+                evidence = noise_evidence(sums.hidden, parameters.coef[: noise_std.size], 0.0, sizes)
+            parameters = parameters._replace(noise_std=model.noise.estimate(*evidence, sizes))
+    return HeldOut(sums.log_likelihood, noise_std)
+
+
+class _ResidualSums(NamedTuple):
+    log_likelihood: float
+    deviances: Array
+    counts: Array
+    hidden: HiddenSums | None
+
+
+def _residual_sums(terms: RowTerms, block: Block) -> _ResidualSums:
+    deviances, counts = np.vecdot(terms.rows, terms.deviances), terms.rows.sum(axis=1) + EMPTY
+    return _ResidualSums(terms.log_likelihood, deviances, counts, hidden_sums(terms, block))
 
 
 def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> list[Array]:
