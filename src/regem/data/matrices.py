@@ -8,15 +8,16 @@ their correlation as the sample size allows. They are applied to coefficients, s
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from regem.arrays import Array
+from regem.data.arithmetic import PIECE_ENTRIES, row_slices
 from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.moments import column_moments
-from regem.data.storage import BLOCK_ENTRIES, LEAST_BLOCK_ROWS, Storage
+from regem.data.storage import DenseStorage, Storage, parts
 
 T = TypeVar("T")
 
@@ -34,15 +35,17 @@ USUAL_QUANTILE = 0.9
 class StackStorage(Storage):
     """An array of shape (n, p1, p2) read as (n, p1·p2), for the layouts that only a copy could flatten."""
 
-    def __init__(self, stack: Array) -> None:
-        self.stack, self.dtype = stack, stack.dtype
-        self.shape = (len(stack), stack[0].size)
+    kind = "a NumPy array"
 
-    def map(self, function: Callable[[Any, slice], T]) -> Iterable[T]:
-        step = max(LEAST_BLOCK_ROWS, BLOCK_ENTRIES // self.shape[1])
-        for first in range(0, self.shape[0], step):
-            rows = slice(first, min(first + step, self.shape[0]))
-            yield function(self.stack[rows].reshape(-1, self.shape[1]), rows)
+    def __init__(self, stack: Array) -> None:
+        self.stack, self.shape = stack, (len(stack), stack[0].size)
+
+    def map(self, function: Callable[..., T], *per_row: Array | Block) -> Iterable[T]:
+        for rows in row_slices(self.shape[0], PIECE_ENTRIES, self.shape[1]):
+            yield function(self.stack[rows].reshape(-1, self.shape[1]), *parts(per_row, rows))
+
+    def select(self, rows: Array | None, columns: Array | None) -> Storage:
+        return DenseStorage(self.take(rows, columns))
 
     def take(self, rows: Array | None, columns: Array | None) -> Array:
         rows = np.arange(self.shape[0]) if rows is None else rows

@@ -1,16 +1,21 @@
-"""Column means and spreads, in one pass."""
+"""Column means and spreads, and the search for entries that are not finite, each in one pass."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
+from regem.data.arithmetic import moment_sums
 from regem.data.storage import Storage
 
 # Sums are taken about the median of this many rows, so that a large mean costs no precision.
 PILOT_ROWS = 9
 # A variance under this share of the mean square about the pilot is rounding: the column is constant.
 ROUNDING = 1e-12
+# Under this share the pilot was far off, as it is for a column with holes in all its rows, and the pass is repeated.
+CANCELLATION = 1e-6
 
 
 class Moments(NamedTuple):
@@ -27,44 +32,59 @@ class Moments(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    observed: Array
     first: Array
     second: Array
     peak: Array
+    hidden: Array
     holes: Array
 
     def __add__(self, other: Any) -> "_Sums":
-        sums = _Sums(*map(np.add, self, other))
+        with np.errstate(invalid="ignore", over="ignore"):
+            sums = _Sums(*map(np.add, self, other))
         return sums._replace(peak=np.maximum(self.peak, other.peak))
 
 
 def column_moments(storage: Storage, weights: Array | None = None) -> Moments:
     """The weighted moments of each column, leaving NaN out. Infinity is an error that names its place."""
-    n_rows, n_columns = storage.shape
-    row_weights = np.ones(n_rows) if weights is None else weights
-    pilot = _pilot(storage, np.flatnonzero(row_weights))
+    weights = np.ones(storage.shape[0]) if weights is None else np.asarray(weights, dtype=np.float64)
+    moments, precise = _moments_about(_pilot(storage, np.flatnonzero(weights)), storage, weights)
+    return moments if precise else _moments_about(moments.mean, storage, weights)[0]
 
-    def sums(block: Array, rows: slice) -> _Sums:
-        centred, w = block - pilot, row_weights[rows]
-        observed, holes = np.full(n_columns, w.sum()), np.zeros(n_columns)
-        first = w @ centred
-        if not np.isfinite(first).all():
-            _refuse(np.isinf(block), rows, "infinity")
-            hidden = np.isnan(centred)
-            np.copyto(centred, 0.0, where=hidden)
-            observed, holes, first = w @ ~hidden, hidden.sum(axis=0), w @ centred
-        np.square(centred, out=centred)
-        return _Sums(observed, first, w @ centred, centred.max(axis=0), holes)
 
-    with np.errstate(invalid="ignore", over="ignore"):
-        total = storage.sum(sums)
-    if not np.isfinite(total.second).all():
-        raise ValueError(f"X has values too large to square in column {np.argmin(np.isfinite(total.second))}.")
-    count = np.where(total.observed > 0, total.observed, 1)
-    shift, square = total.first / count, total.second / count
+def require_finite(storage: Storage, allow_nan: bool) -> bool:
+    """Refuse infinity, and NaN unless it is allowed, by its place. Says whether X has NaN."""
+    holes = _checked_sums(storage, np.zeros(storage.shape[1])).holes
+    if not allow_nan and holes.any():
+        _refuse(storage, int(np.argmax(holes > 0)), np.isnan, "NaN")
+    return bool(holes.any())
+
+
+def _moments_about(pilot: Array, storage: Storage, weights: Array) -> tuple[Moments, bool]:
+    """The moments, and whether the pilot was near enough to every mean for the variances to be precise."""
+    sums = _checked_sums(storage, pilot, weights)
+    observed = weights.sum() - sums.hidden
+    observed[observed <= ROUNDING * weights.sum()] = 0
+    count = np.where(observed > 0, observed, np.inf)
+    shift, square = sums.first / count, sums.second / count
     variance = square - shift**2
     std = np.sqrt(np.where(variance > ROUNDING * square, variance, 0))
-    return Moments(total.observed, pilot + shift, std, np.sqrt(total.peak), total.holes)
+    precise = bool((variance >= CANCELLATION * square).all())
+    return Moments(observed, pilot + shift, std, np.sqrt(sums.peak), sums.holes), precise
+
+
+def _checked_sums(storage: Storage, center: Array, *weights: Array) -> _Sums:
+    sums = storage.sum(partial(_block_sums, center), *weights)
+    finite = np.isfinite(sums.second)
+    if not finite.all():
+        column = int(np.argmin(finite))
+        _refuse(storage, column, np.isinf, "infinity")
+        raise ValueError(f"X has values too large to square in column {column} (counting from 0).")
+    return sums
+
+
+def _block_sums(center: Array, block: Any, weights: Array | None = None) -> _Sums:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return _Sums(*moment_sums(block, np.ones(block.shape[0]) if weights is None else weights, center))
 
 
 def _pilot(storage: Storage, rows: Array) -> Array:
@@ -76,20 +96,7 @@ def _pilot(storage: Storage, rows: Array) -> Array:
     return np.where(np.isfinite(middle), middle, 0)
 
 
-def require_finite(storage: Storage, allow_nan: bool) -> None:
-    """Refuse infinity, and NaN unless it is allowed, by its place."""
-
-    def check(block: Array, rows: slice) -> int:
-        if not np.isfinite(block).all():
-            _refuse(np.isinf(block), rows, "infinity")
-            if not allow_nan:
-                _refuse(np.isnan(block), rows, "NaN")
-        return 0
-
-    storage.sum(check)
-
-
-def _refuse(found: Array, rows: slice, what: str) -> None:
+def _refuse(storage: Storage, column: int, test: Callable[[Array], Array], what: str) -> None:
+    found = test(storage.take(None, np.array([column])))
     if found.any():
-        row, column = np.argwhere(found)[0]
-        raise ValueError(f"X has {what} at row {rows.start + row}, column {column} (counting from 0).")
+        raise ValueError(f"X has {what} at row {np.argmax(found)}, column {column} (counting from 0).")

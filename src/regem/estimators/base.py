@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from threadpoolctl import ThreadpoolController
 
 from regem.arrays import Array
@@ -53,6 +54,11 @@ class EMEstimator(BaseEstimator):
             delattr(self, name)
         with _progress_shown(bool(self.verbose)), _thread_pools().limit(limits=1, user_api="blas"):
             yield generator
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "converged_")

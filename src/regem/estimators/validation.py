@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d
 
 from regem.arrays import Array
+from regem.data.arithmetic import to_numpy
 from regem.data.block import Block
-from regem.data.storage import Storage, as_storage
+from regem.estimators.matrix import validate_matrix as validate_matrix
 
 # Time grows with the square of the number of components, and no table supports more than this.
 MOST_COMPONENTS = 100
@@ -43,38 +43,13 @@ def check_flag(name: str, value: Any) -> None:
         raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
-def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
-    """X's storage, with no copy of a numeric array. Records or checks the column names. NaN and infinity pass."""
-    if isinstance(X, pd.DataFrame):
-        X = _numeric_frame(X)
-    least_rows = 2 if reset else 1
-    return as_storage(validate_data(estimator, X, reset=reset, ensure_all_finite=False, ensure_min_samples=least_rows))
-
-
-def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with its columns of Python objects, which may hold pd.NA or None, as floats."""
-    kinds = frame.dtypes.to_numpy()
-    other = {kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind)}
-    if not other:
-        return frame
-    frame = frame.copy(deep=False)
-    for position in (j for j, kind in enumerate(kinds) if kind in other):
-        try:
-            frame.isetitem(position, frame.iloc[:, position].astype(object).astype("Float64").astype(np.float64))
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"Column {frame.columns[position]!r} of X is not numeric. Drop it, or encode it with get_dummies."
-            ) from None
-    return frame
-
-
 def validate_vector(name: str, values: Any, n_rows: int, least: float = -math.inf, whole: bool = False) -> Array:
     """One finite float a row. A single number stands for every row, except as y."""
     if values is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target {name} is None.")
     if isinstance(values, Real) and name != "y":
         values = np.full(n_rows, values)
-    vector = np.asarray(values)
+    vector = to_numpy(values)
     if name == "y":
         vector = column_or_1d(vector, warn=True)
     if vector.shape != (n_rows,):
@@ -104,7 +79,7 @@ def validate_rows(n_rows: int, sample_weight: Any = None, groups: Any = None) ->
         if not weights.any():
             raise ValueError("sample_weight is zero for every row: it needs at least one non-zero weight.")
     if groups is not None:
-        labels = np.asarray(groups, dtype=object) if isinstance(groups, list | tuple) else np.asarray(groups)
+        labels = np.asarray(groups, dtype=object) if isinstance(groups, list | tuple) else to_numpy(groups)
         if labels.shape != (n_rows,):
             raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows: it needs one value a row.")
         codes = pd.factorize(labels)[0]

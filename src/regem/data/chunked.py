@@ -1,0 +1,105 @@
+"""The storage of Dask arrays. Each pass is one graph, whose tasks work where the chunks lie."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import CancelledError
+from itertools import chain, pairwise
+from typing import Any, TypeVar
+
+import dask
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block, total
+from regem.data.storage import DenseStorage, Storage, as_storage, parts, selected_shape
+
+T = TypeVar("T")
+
+# A selection of at most this many entries (128 MB) comes to the client, where reading it costs no scheduling.
+CLIENT_ENTRIES = 2**24
+# The workers add up the chunks' sums this many at a time, in a fixed order.
+FAN_IN = 16
+
+
+class DaskStorage(Storage):
+    """A Dask array with known chunk sizes, on whichever scheduler is current.
+
+    Nothing is left on the workers between passes, so Dask can always compute a lost worker's share again.
+    """
+
+    kind = "a Dask array"
+
+    def __init__(self, array: Any) -> None:
+        self.array = array if array.numblocks[1] == 1 else array.rechunk({0: "auto", 1: -1})
+        self.shape = (array.shape[0], array.shape[1])
+        edges = np.cumsum([0, *self.array.chunks[0]]).tolist()
+        chunks = zip(self.array.to_delayed().ravel(), pairwise(edges), strict=True)
+        self._chunks = [(chunk, slice(first, end)) for chunk, (first, end) in chunks if end > first]
+
+    def map(self, function: Callable[..., T], *per_row: Array | Block) -> Iterable[T]:
+        return chain.from_iterable(_compute(self._tasks(_map_chunk, function, per_row)))
+
+    def sum(self, function: Callable[..., T], *per_row: Array | Block) -> T:
+        tasks = self._tasks(_sum_chunk, function, per_row)
+        while len(tasks) > 1:
+            tasks = [dask.delayed(total)(tasks[first : first + FAN_IN]) for first in range(0, len(tasks), FAN_IN)]
+        return _compute(tasks)[0]
+
+    def select(self, rows: Array | None, columns: Array | None) -> Storage:
+        shape = selected_shape(self, rows, columns)
+        if shape == self.shape or shape[0] * shape[1] > CLIENT_ENTRIES:
+            array = self.array if columns is None else self.array[:, columns]
+            return DaskStorage(array if rows is None else array[rows])
+        return DenseStorage(self.take(rows, columns))
+
+    def take(self, rows: Array | None, columns: Array | None) -> Array:
+        taken = np.empty(selected_shape(self, rows, columns))
+        if not taken.size:
+            return taken
+        shared, places, tasks = _sealed(columns), [], []
+        for chunk, span in self._chunks:
+            place = span if rows is None else np.flatnonzero((rows >= span.start) & (rows < span.stop))
+            own = None if rows is None else rows[place] - span.start
+            if own is None or own.size:
+                places.append(place)
+                tasks.append(dask.delayed(_take_chunk)(chunk, shared, _Sealed(own)))
+        for place, part in zip(places, _compute(tasks), strict=True):
+            taken[place] = part
+        return taken
+
+    def _tasks(self, task: Callable[..., Any], function: Callable[..., Any], per_row: Sequence[Any]) -> list[Any]:
+        """One task a chunk. The function travels once, and each task carries only its own rows of `per_row`."""
+        shared = _sealed(function)
+        return [dask.delayed(task)(chunk, shared, _Sealed(parts(per_row, rows))) for chunk, rows in self._chunks]
+
+
+class _Sealed:
+    """A value that Dask passes on as it is, without searching it for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _sealed(value: Any) -> Any:
+    """One node of the graph, for a value that all tasks share."""
+    return dask.delayed(_Sealed(value), traverse=False, pure=False)
+
+
+def _map_chunk(chunk: Any, function: _Sealed, per_row: _Sealed) -> list[Any]:
+    return list(as_storage(chunk).map(function.value, *per_row.value))
+
+
+def _sum_chunk(chunk: Any, function: _Sealed, per_row: _Sealed) -> Any:
+    return as_storage(chunk).sum(function.value, *per_row.value)
+
+
+def _take_chunk(chunk: Any, columns: _Sealed, rows: _Sealed) -> Array:
+    return as_storage(chunk).take(rows.value, columns.value)
+
+
+def _compute(tasks: list[Any]) -> tuple[Any, ...]:
+    # A graph holds each row's response and weight once, so it is large by design when the rows are many.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        try:
+            return dask.compute(*tasks, optimize_graph=False)
+        except CancelledError as error:
+            raise ConnectionError(f"Dask's scheduler was lost, or cancelled the work. {error}") from error

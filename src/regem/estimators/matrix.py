@@ -1,0 +1,89 @@
+"""From the X that a user passes to its storage, without a copy, a dense form or a transfer."""
+
+from numbers import Integral
+from typing import Any
+
+import joblib
+import numba
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from regem.data.arithmetic import is_on_device, namespace
+from regem.data.storage import DeviceStorage, Storage, as_storage
+
+
+def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
+    """X's storage, which has the estimator's `n_jobs`. Records or checks the column names. NaN and infinity pass."""
+    threads = count_threads(getattr(estimator, "n_jobs", None))
+    least_rows = 2 if reset else 1
+    if hasattr(X, "__dask_graph__"):
+        return _dask_storage(estimator, X, reset, least_rows)
+    if is_on_device(X):
+        _check_unread(
+            estimator, X, reset, least_rows, namespace(X).isdtype(X.dtype, ("bool", "integral", "real floating"))
+        )
+        return DeviceStorage(X.detach() if hasattr(X, "detach") else X)  # PyTorch exports no tensor with a gradient.
+    if isinstance(X, pd.DataFrame):
+        X = _numeric_frame(X)
+    options = {"accept_sparse": ("csc", "csr"), "ensure_all_finite": False, "ensure_min_samples": least_rows}
+    return as_storage(validate_data(estimator, X, reset=reset, **options), threads)
+
+
+def count_threads(n_jobs: Any) -> int:
+    """The threads that `n_jobs` asks for, within the cores of this process.
+
+    joblib tells each worker of a parallel cross-validation its share of the cores through NUMBA_NUM_THREADS.
+    """
+    if n_jobs is None:
+        return 1
+    if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
+    cores = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return min(int(n_jobs), cores) if int(n_jobs) > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+def _dask_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: int) -> Storage:
+    from regem.data.chunked import DaskStorage
+
+    header = None
+    if hasattr(X, "columns"):
+        header = _numeric_frame(X.head(least_rows, npartitions=1))
+        X = X.map_partitions(_numeric_frame, meta=header).astype(np.float64).to_dask_array()
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    _check_unread(estimator, X, reset, least_rows, X.dtype.kind in "biuf", header)
+    return DaskStorage(X)
+
+
+def _check_unread(
+    estimator: BaseEstimator, X: Any, reset: bool, least_rows: int, real: bool, header: pd.DataFrame | None = None
+) -> None:
+    """Check an array by its shape and type alone, since scikit-learn's checks would bring it into main memory."""
+    if X.ndim != 2 or X.shape[0] < least_rows or X.shape[1] < 1:
+        raise ValueError(
+            f"X has shape {tuple(X.shape)}, but it needs two dimensions, {least_rows} or more rows and a column."
+        )
+    if not real:
+        raise ValueError(f"X must hold real numbers, but its type is {X.dtype}.")
+    validate_data(
+        estimator, np.empty((1, X.shape[1])) if header is None else header, reset=reset, skip_check_array=True
+    )
+
+
+def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with its columns of Python objects, which may hold pd.NA or None, as floats."""
+    kinds = frame.dtypes.to_numpy()
+    other = {kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind)}
+    if not other:
+        return frame
+    frame = frame.copy(deep=False)
+    for position in (j for j, kind in enumerate(kinds) if kind in other):
+        try:
+            frame.isetitem(position, frame.iloc[:, position].astype(object).astype("Float64").astype(np.float64))
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"Column {frame.columns[position]!r} of X is not numeric. Drop it, or encode it with get_dummies."
+            ) from None
+    return frame
