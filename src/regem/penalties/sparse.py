@@ -56,8 +56,10 @@ class SparsePenalty:
 
     def thresholds(self, strength: Array | float, shape: tuple[int, ...]) -> Array:
         """t = strength·factors, for coefficients of the given shape. An infinite factor outweighs a strength of 0."""
-        factors = np.reshape(self.factors, shape) if np.ndim(self.factors) else self.factors
-        return np.where(np.isinf(factors), 1, strength) * factors
+        factors = np.asarray(self.factors)
+        factors = factors.reshape(shape) if factors.ndim else factors
+        excluded = np.isinf(factors)
+        return (np.where(excluded, 1, strength) if np.count_nonzero(excluded) else strength) * factors
 
     def prox(self, coef: Array, strength: Array | float) -> Array:
         """Soft thresholding, β = coef·(1 - t/‖coef_g‖)₊/(1 + ridge·t), for thresholds t equal within a group.

@@ -13,10 +13,8 @@ GATHER_COST = 8
 def row_products(rows: Array, coef: Array) -> Array:
     """⟨rows_i, coef⟩ for each row. Only the columns of the nonzero coefficients are read, if those are few."""
     flat = coef.ravel()
-    if GATHER_COST * np.count_nonzero(flat) > flat.size:
-        return rows @ flat
-    support = np.flatnonzero(flat)
-    return rows[:, support] @ flat[support]
+    (support,) = (flat != 0).nonzero()
+    return rows @ flat if GATHER_COST * support.size > flat.size else rows[:, support] @ flat[support]
 
 
 class Solution(NamedTuple):
@@ -74,7 +72,9 @@ class RowQuadratic(NamedTuple):
     def restricted(self, positions: Array) -> GramQuadratic:
         """The quadratic in the coefficients at `positions`, with the others held at zero."""
         rows = self.rows[:, positions]
-        gram = (rows.T * self.weights) @ rows
+        # The product of an array with its own transpose takes half the arithmetic.
+        equal = self.weights.min() == self.weights.max()
+        gram = rows.T @ rows * self.weights[0] if equal else (rows.T * self.weights) @ rows
         if self.diagonal is not None:
             gram += np.diag(self.diagonal[positions])
         return GramQuadratic(gram, self.linear.ravel()[positions])

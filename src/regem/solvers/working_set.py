@@ -1,7 +1,5 @@
 """An exact sparse M-step over all columns that builds the Gram matrix of only a few."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from regem.arrays import Array
@@ -10,7 +8,7 @@ from regem.solvers.coordinate_descent import descend
 from regem.solvers.quadratic import RowQuadratic, Solution
 
 # A round lets in as many coefficients as are nonzero, or this many if that is more.
-LEAST_GROWTH = 16
+LEAST_GROWTH = 32
 # A pull within this margin of its threshold is rounding, not a violation.
 PULL_MARGIN = 1e-6
 # Columns that pull at this share of their threshold join the working set early, which saves passes over X.
@@ -39,22 +37,21 @@ def descend_on_working_set(
     coef, linear = start.astype(np.float64).ravel(), quadratic.linear.ravel()
     if np.count_nonzero(coef) > min(len(quadratic.rows), coef.size // 2):
         coef[:] = 0
-    thresholds = np.broadcast_to(penalty.thresholds(strength, start.shape), start.shape).ravel()
-    penalty, edges = (
-        SparsePenalty(thresholds, penalty.boundaries, penalty.concavity, penalty.ridge),
-        penalty.edges(coef.size),
-    )
-    working = np.flatnonzero(penalty.group_norms(coef))
-    for completed in range(MAX_ROUNDS):
-        descent = linear - quadratic.product(coef)
-        descent[np.abs(descent) <= PULL_MARGIN * np.abs(linear)] = 0
-        pull, support = penalty.pull(descent, 1.0), np.flatnonzero(penalty.group_norms(coef))
-        if completed and not worst_violators(pull, working, 1).size:
+    thresholds = (penalty.thresholds(strength, start.shape) + np.zeros(start.shape)).ravel()
+    whole, rounding = SparsePenalty(thresholds, penalty.boundaries), PULL_MARGIN * np.abs(linear)
+    working, descent = np.flatnonzero(penalty.group_norms(coef) > 0), linear
+    for _ in range(MAX_ROUNDS):
+        if working.size:
+            edges = None if penalty.boundaries is None else np.unique(np.searchsorted(working, penalty.boundaries))
+            part = SparsePenalty(thresholds[working], edges, penalty.concavity, penalty.ridge)
+            coef[working], optimal = descend(quadratic.restricted(working), part, 1.0, coef[working])
+            if not optimal:
+                break
+            descent = linear - quadratic.product(coef)
+        pull = whole.pull(descent * (np.abs(descent) > rounding), 1.0)
+        if not worst_violators(pull, working, 1).size:
             return Solution(coef.reshape(start.shape), True)
+        support = np.flatnonzero(penalty.group_norms(coef) > 0)
         entering = worst_violators(pull / NEAR_VIOLATION, support, max(LEAST_GROWTH, support.size))
-        working = np.union1d(support, entering)
-        part = replace(penalty, factors=thresholds[working], boundaries=np.unique(np.searchsorted(working, edges)))
-        coef[working], optimal = descend(quadratic.restricted(working), part, 1.0, coef[working])
-        if not optimal:
-            break
+        working = np.sort(np.concatenate([support, entering]))
     return Solution(coef.reshape(start.shape), False)
