@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from regem.cli.commands import cluster, predict, regress
+from regem.cli.paper import paper
 
 _EXAMPLES = """\b
 Examples:
@@ -52,5 +53,5 @@ def main() -> None:
     """Find hidden groups in wide data."""
 
 
-for command in (regress, cluster, predict):
+for command in (regress, cluster, predict, paper):
     main.add_command(command)

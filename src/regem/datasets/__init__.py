@@ -2,5 +2,18 @@
 
 from regem.datasets.clusters import make_sparse_clusters
 from regem.datasets.low_rank import make_low_rank_mixture
+from regem.datasets.paper import (
+    make_isotropic_missing,
+    make_symmetric_clusters,
+    make_symmetric_low_rank,
+    make_symmetric_regression,
+)
 
-__all__ = ["make_low_rank_mixture", "make_sparse_clusters"]
+__all__ = [
+    "make_isotropic_missing",
+    "make_low_rank_mixture",
+    "make_sparse_clusters",
+    "make_symmetric_clusters",
+    "make_symmetric_low_rank",
+    "make_symmetric_regression",
+]

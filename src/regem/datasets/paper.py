@@ -1,0 +1,123 @@
+"""Simulators of the paper's four models. The defaults are the settings of `regem paper`."""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.datasets.low_rank import make_low_rank_mixture
+
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+class PaperData(NamedTuple):
+    """X, the response (None for the Gaussian mixture) and β*, which has the shape of a row of X."""
+
+    X: Array
+    y: Array | None
+    coef: Array
+
+
+def make_symmetric_clusters(
+    n_samples: int = 500,
+    n_features: int = 800,
+    *,
+    sparsity: int = 5,
+    signal: float = 5.0,
+    noise_std: float = 1.0,
+    random_state: Seed = 0,
+) -> PaperData:
+    """Draw x = ±β* + N(0, σ²I), the data of `SymmetricGaussianMixture`.
+
+    Parameters
+    ----------
+    n_samples, n_features : int
+        n and p.
+    sparsity : int
+        The number of nonzero entries of β*. They have one size, and random places and signs.
+    signal, noise_std : float
+        ‖β*‖ and σ.
+    random_state : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    PaperData
+        With the fields `X`, `y` (None) and `coef`.
+    """
+    rng = np.random.default_rng(random_state)
+    coef = _sparse_vector(n_features, sparsity, signal, rng)
+    return PaperData(rng.normal(np.outer(_signs(n_samples, rng), coef), noise_std), None, coef)
+
+
+def make_symmetric_regression(
+    n_samples: int = 500,
+    n_features: int = 800,
+    *,
+    sparsity: int = 5,
+    signal: float = 5.0,
+    noise_std: float = 1.0,
+    random_state: Seed = 0,
+) -> PaperData:
+    """Draw y = ±⟨x, β*⟩ + N(0, σ²) with x ~ N(0, I), the sparse data of `SymmetricMixedRegression`.
+
+    The parameters are those of `make_symmetric_clusters`.
+    """
+    rng = np.random.default_rng(random_state)
+    coef, X = _sparse_vector(n_features, sparsity, signal, rng), rng.standard_normal((n_samples, n_features))
+    return PaperData(X, rng.normal(_signs(n_samples, rng) * (X @ coef), noise_std), coef)
+
+
+def make_symmetric_low_rank(
+    n_samples: int = 600,
+    shape: tuple[int, int] = (30, 30),
+    *,
+    rank: int = 3,
+    signal: float = 5.0,
+    noise_std: float = 1.0,
+    random_state: Seed = 0,
+) -> PaperData:
+    """Draw y = ±⟨X, β*⟩ + N(0, σ²) for Gaussian matrices X, the low-rank data of `SymmetricMixedRegression`.
+
+    The parameters are those of `make_low_rank_mixture`, whose symmetric case this is.
+    """
+    X, y, coef, _ = make_low_rank_mixture(
+        n_samples, shape, rank=rank, signal=signal, noise_std=noise_std, symmetric=True, random_state=random_state
+    )
+    return PaperData(X, y, coef[0])
+
+
+def make_isotropic_missing(
+    n_samples: int = 500,
+    n_features: int = 800,
+    *,
+    sparsity: int = 5,
+    signal: float = 0.5,
+    noise_std: float = 1.0,
+    missing: float = 0.2,
+    random_state: Seed = 0,
+) -> PaperData:
+    """Draw y = ⟨x, β*⟩ + N(0, σ²) with x ~ N(0, I) and hide entries of x, the data of `IsotropicMissingCovariates`.
+
+    Each entry becomes NaN with the probability `missing`. The other parameters are those of `make_symmetric_clusters`.
+    """
+    if not 0 <= missing <= 1:
+        raise ValueError(f"missing must be a probability, from 0 to 1; got {missing}.")
+    rng = np.random.default_rng(random_state)
+    coef, X = _sparse_vector(n_features, sparsity, signal, rng), rng.standard_normal((n_samples, n_features))
+    y = rng.normal(X @ coef, noise_std)
+    X[rng.random(X.shape) < missing] = np.nan
+    return PaperData(X, y, coef)
+
+
+def _signs(size: int, rng: np.random.Generator) -> Array:
+    return rng.choice([-1.0, 1.0], size)
+
+
+def _sparse_vector(size: int, sparsity: int, norm: float, rng: np.random.Generator) -> Array:
+    if not 1 <= sparsity <= size:
+        raise ValueError(f"sparsity must lie between 1 and n_features, which is {size}; got {sparsity}.")
+    coef = np.zeros(size)
+    coef[rng.choice(size, sparsity, replace=False)] = _signs(sparsity, rng) * norm / math.sqrt(sparsity)
+    return coef

@@ -1,0 +1,37 @@
+"""The paper's regression with missing covariates: a hidden entry has mean 0 and variance 1, and σ is known."""
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.models.base import KnownNoiseModel
+from regem.models.hidden import hidden_variance
+from regem.solvers.quadratic import RowQuadratic, row_products
+
+
+class IsotropicMissingCovariates(KnownNoiseModel):
+    """The regression y = ⟨x, β⟩ + N(0, σ²) with x ~ N(0, I), where NaN in X marks a hidden entry.
+
+    Parameters
+    ----------
+    noise_std : float
+        σ, which is known.
+    """
+
+    takes_missing = True
+
+    def quadratic(self, coef: Array, X: Array, y: Array) -> RowQuadratic:
+        """c = mean of y·μ and G = mean of Σ, the moments of x given y and its observed entries.
+
+        With z the mask of hidden entries, x₀ the row with zeros there, b = z⊙β and v = σ² + ‖b‖²::
+
+            μ = x₀ + b·(y - ⟨β,x₀⟩)/v        Σ = μμᵀ + diag(z) - bbᵀ/v
+        """
+        n_rows, hidden = len(X), np.isnan(X)
+        rows = np.empty((2 * n_rows, coef.size))
+        means, blurs = rows[:n_rows], rows[n_rows:]
+        means[:], blurs[:] = np.where(hidden, 0.0, X), hidden
+        variances, hidden_share = self.noise_std**2 + hidden_variance(blurs, coef), blurs.mean(axis=0)
+        blurs *= coef
+        means += blurs * ((y - row_products(means, coef)) / variances)[:, None]
+        weights = np.concatenate([np.ones(n_rows), -1 / variances]) / n_rows
+        return RowQuadratic(rows, weights, y @ means / n_rows, hidden_share)
