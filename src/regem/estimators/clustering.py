@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn.base import ClusterMixin
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
@@ -13,10 +13,11 @@ from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.estimators.base import EMEstimator, private_generator
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
+from regem.estimators.matrix import validate_matrix
 from regem.estimators.validation import (
     check_choice,
     check_number,
-    validate_matrix,
+    effective_weights,
     validate_memberships,
     validate_rows,
 )
@@ -144,6 +145,8 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        # scikit-learn's checks of sparse input read these tags from whatever has predict_proba.
+        tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags
 
     def fit(
@@ -158,7 +161,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         covariates : array or table of shape (n,) or (n, c), optional
             Known causes, such as batch, age or sex, whose effects are estimated together with the clusters.
         sample_weight : array of shape (n,), optional
-            How many times each row counts.
+            How much each row counts. With an automatic `alpha` only the weights' ratios matter.
         groups : array of shape (n,), optional
             Rows with the same value belong to one cluster.
         """
@@ -168,9 +171,10 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             self.covariate_levels_ = learn_levels(covariates, storage.shape[0])
             self.covariate_names_ = term_names(self.covariate_levels_)
             rows = self._rows(storage, covariates, sample_weight, groups)
-            fit = fit_clusters(storage, rows, options, generator, self._start(X, covariates, storage.shape[0]))
+            tuned = rows._replace(weights=effective_weights(rows.weights)) if options.strength is None else rows
+            fit = fit_clusters(storage, tuned, options, generator, self._start(X, covariates, storage.shape[0]))
             self._keep(fit)
-            assignment = assign(fit.clusters, storage, rows, self.robust)
+            assignment = assign(fit.clusters, storage, fit.has_holes, rows, self.robust)
         self.labels_, self.outliers_ = assignment.probabilities.argmax(axis=1), assignment.wild > 0.5
         self.log_likelihood_ = assignment.log_likelihood
         self._record(fit.stop, fit.strengths, fit.log_likelihoods)
@@ -240,8 +244,8 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
     def _assign(self, X: Any, covariates: Any, sample_weight: Any, groups: Any) -> Assignment:
         check_is_fitted(self)
         storage = validate_matrix(self, X, reset=False)
-        require_finite(storage, allow_nan=True)
-        return assign(self._clusters, storage, self._rows(storage, covariates, sample_weight, groups), self.robust)
+        rows = self._rows(storage, covariates, sample_weight, groups)
+        return assign(self._clusters, storage, require_finite(storage, allow_nan=True), rows, self.robust)
 
     def _keep(self, fit: ClusterFit) -> None:
         self.weights_, self.means_, self.variances_, self.loadings_ = fit.clusters[:4]

@@ -1,6 +1,6 @@
 """The parameters of the sparse Gaussian mixture, and the density that they give to rows with or without holes."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import gammaln
@@ -30,6 +30,33 @@ class Clusters(NamedTuple):
         return Clusters(self.weights, *(field[..., columns] for field in self[1:]))
 
 
+class Products(Protocol):
+    """A matrix Z (n, p), known by its products and those of its squares. A `Design` without holes is one."""
+
+    def multiply(self, coef: Array, squared: bool = False) -> Array:
+        """coef·Zᵀ, of shape (k, n)."""
+
+    def correlate(self, vectors: Array, squared: bool = False) -> Array:
+        """vectors·Z, of shape (k, p)."""
+
+
+class Entries:
+    """A block's values with 0 in the holes. `observed` is the 0/1 mask of the others, or None if there is no hole."""
+
+    def __init__(self, X: Array) -> None:
+        self.values, self.observed = X, None
+        if np.isnan(np.ones(len(X)) @ X).any():
+            present = ~np.isnan(X)
+            self.values, self.observed = np.where(present, X, 0.0), present.astype(float)
+        self.squares = self.values * self.values
+
+    def multiply(self, coef: Array, squared: bool = False) -> Array:
+        return coef @ (self.squares if squared else self.values).T
+
+    def correlate(self, vectors: Array, squared: bool = False) -> Array:
+        return vectors @ (self.squares if squared else self.values)
+
+
 class Evaluation(NamedTuple):
     """What the parameters say about n rows."""
 
@@ -37,29 +64,23 @@ class Evaluation(NamedTuple):
     background: Array  # (n,) log-density as a wild row
     factors: Array  # (K, n, q) E[f | x, k]
     factor_covariance: Array  # (1, q, q) or (n, q, q) Cov[f | x]
-    values: Array  # (n, p) less the covariates' effects, with 0 in the holes
-    squares: Array  # (n, p) of `values`
-    observed: Array | None  # (n, p) of 0 and 1, or None without holes
-
-
-def observed_entries(X: Array) -> tuple[Array, Array | None]:
-    """X with 0 in its holes, and the 0/1 mask of the other entries if it has any hole."""
-    if not np.isnan(X.sum()):
-        return X, None
-    present = ~np.isnan(X)
-    return np.where(present, X, 0.0), present.astype(float)
+    adjusted: Products  # the rows less the covariates' effects
+    observed: Array | None
 
 
 def evaluate(clusters: Clusters, block: Block) -> Evaluation:
+    """Evaluate a block, which may have holes and covariates."""
+    entries = Entries(block.X - block.covariates @ clusters.effects if len(clusters.effects) else block.X)
+    return evaluate_adjusted(clusters, entries, entries.observed)
+
+
+def evaluate_adjusted(clusters: Clusters, adjusted: Products, observed: Array | None) -> Evaluation:
     """log N(x; μ_k + Bᵀc, Ψ + ΛᵀΛ) on each row's observed entries, with no p×p array.
 
     By Woodbury's identity, for r = x - μ_k - Bᵀc, b = ΛΨ⁻¹r and M = (I + ΛΨ⁻¹Λᵀ)⁻¹, the squared distance is
     rᵀΨ⁻¹r - bᵀMb, the determinant is |Ψ|/|M|, and f given x is N(Mb, M).
     """
-    values, observed = observed_entries(
-        block.X - block.covariates @ clusters.effects if len(clusters.effects) else block.X
-    )
-    squares, precision = values * values, 1 / clusters.variances
+    precision = 1 / clusters.variances
     n_clusters, n_factors = len(clusters.means), len(clusters.loadings)
 
     def inner(left: Array, right: Array) -> Array:
@@ -74,10 +95,10 @@ def evaluate(clusters: Clusters, block: Block) -> Evaluation:
         return terms.sum(axis=1, keepdims=True) if observed is None else terms @ observed.T
 
     slopes = np.r_[clusters.means, clusters.loadings] * precision
-    projections = slopes @ values.T
-    distances = squares @ precision - 2 * projections[:n_clusters] + total(clusters.means * slopes[:n_clusters])
+    projections = adjusted.multiply(slopes)
+    distances = adjusted.multiply(precision[None], squared=True) - 2 * projections[:n_clusters] + total(clusters.means * slopes[:n_clusters])
     n_observed, log_determinant = total(np.array([np.ones_like(precision), np.log(clusters.variances)]))
-    factors: Array = np.empty((n_clusters, len(values), 0))
+    factors: Array = np.empty((n_clusters, projections.shape[1], 0))
     covariance: Array = np.empty((1, 0, 0))
     if n_factors:
         information = np.eye(n_factors) + inner(slopes[n_clusters:], clusters.loadings)
@@ -88,7 +109,7 @@ def evaluate(clusters: Clusters, block: Block) -> Evaluation:
         log_determinant = log_determinant + np.linalg.slogdet(information)[1]
     log_density = -(distances + log_determinant + n_observed * np.log(2 * np.pi)) / 2
     background = _wide_log_density(np.maximum(distances.min(axis=0), 0), n_observed) - log_determinant / 2
-    return Evaluation(log_density, background, factors, covariance, values, squares, observed)
+    return Evaluation(log_density, background, factors, covariance, adjusted, observed)
 
 
 def _wide_log_density(distance: Array, dimension: Array) -> Array:

@@ -8,7 +8,7 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.storage import Storage
-from regem.models.cluster_density import CONSTANT_VARIANCE, Clusters, evaluate
+from regem.models.cluster_density import CONSTANT_VARIANCE, Clusters, Evaluation, evaluate, evaluate_adjusted
 from regem.models.responsibilities import posterior, responsibilities
 
 
@@ -47,21 +47,24 @@ def in_user_units(
     )
 
 
-def assign(fitted: FittedClusters, storage: Storage, rows: Block, robust: bool) -> Assignment:
-    """One pass over X. A column that was constant in the fit is ignored."""
+def assign(fitted: FittedClusters, storage: Storage, has_holes: bool, rows: Block, robust: bool) -> Assignment:
+    """The last E-step. A column that was constant in the fit is ignored."""
     design = Design(storage, fitted.means[0], np.sqrt(fitted.variances))
     varies, inverse = fitted.variances > 0, design.inverse_scale
     means, variances = (fitted.means - design.center) * inverse, np.where(varies, 1, CONSTANT_VARIANCE)
     clusters = Clusters(fitted.weights, means, fitted.effects * inverse, fitted.loadings * inverse, variances, varies)
     log_scale = np.log(np.where(varies, design.scale, 1))
 
-    def densities(block: Block) -> Array:
-        terms = evaluate(clusters, block)
+    def densities(terms: Evaluation) -> Array:
         jacobian = log_scale.sum() if terms.observed is None else terms.observed @ log_scale
         return np.vstack([terms.log_density, terms.background]) - jacobian
 
     assert rows.covariates is not None
-    terms = np.hstack(list(design.stream(Block(covariates=rows.covariates - fitted.covariate_means)).map(densities)))
+    if has_holes or len(fitted.effects):
+        blocks = design.stream(Block(covariates=rows.covariates - fitted.covariate_means))
+        terms = np.hstack(list(blocks.map(lambda block: densities(evaluate(clusters, block)))))
+    else:
+        terms = densities(evaluate_adjusted(clusters, design, None))
     rows = rows._replace(background=terms[-1] if robust else None)
     log_density, log_prior = terms[:-1], np.log(fitted.weights)[:, None]
     probabilities, wild = posterior(log_density, log_prior, rows)

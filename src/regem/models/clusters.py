@@ -15,7 +15,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.em import Surrogate
-from regem.models.cluster_density import Clusters, Evaluation, evaluate, observed_entries
+from regem.models.cluster_density import Clusters, Entries, Evaluation, Products, evaluate
 from regem.models.responsibilities import Responsibilities, responsibilities
 from regem.penalties.base import Penalty
 from regem.solvers.quadratic import DiagonalQuadratic
@@ -86,11 +86,10 @@ class SparseClusters:
     def statistics(self, parameters: Clusters, block: Block) -> ClusterSums:
         """The E-step."""
         rows, shares = self._weigh(parameters, block)
-        known = np.empty((len(rows.values), 0)) if block.covariates is None else block.covariates
+        known = np.empty((len(block.X), 0)) if block.covariates is None else block.covariates
         causes = np.concatenate([np.broadcast_to(known, (len(shares.rows), *known.shape)), rows.factors], axis=2)
-        gram, cross = _moments(shares.rows, causes, rows.values, rows.observed, rows.factor_covariance)
-        squares = shares.rows.sum(axis=0) @ rows.squares
-        return ClusterSums(shares.log_likelihood, shares.units.sum(axis=1), gram, cross, squares)
+        moments = _moments(shares.rows, causes, rows.adjusted, rows.observed, rows.factor_covariance)
+        return ClusterSums(shares.log_likelihood, shares.units.sum(axis=1), *moments)
 
     def surrogate(self, parameters: Clusters, statistics: ClusterSums) -> Surrogate:
         """½‖β - e‖², where e_j² is the likelihood gain of column j a row: about between-cluster over noise variance."""
@@ -143,21 +142,25 @@ class SparseClusters:
         return np.sqrt(gains * fits.counts / fits.counts.max())
 
 
-def assigned_sums(block: Block) -> ClusterSums:
-    """The sums when `block.memberships` (n, K) gives the rows' weights, and factor scores are among the covariates."""
+def assigned_sums(block: Block, complete: Products | None = None) -> ClusterSums:
+    """The sums when `block.memberships` (n, K) gives the rows' weights, and factor scores are among the covariates.
+
+    `complete` stands in for `block.X`, where that has no holes and is not to be copied.
+    """
     assert block.memberships is not None
     assert block.covariates is not None
-    shares = block.memberships.T
-    values, observed = observed_entries(block.X)
+    shares, observed = block.memberships.T, None
+    if complete is None:
+        complete = entries = Entries(block.X)
+        observed = entries.observed
     causes = np.broadcast_to(block.covariates, (len(shares), *block.covariates.shape))
-    gram, cross = _moments(shares, causes, values, observed, np.empty((1, 0, 0)))
-    return ClusterSums(0.0, shares.sum(axis=1), gram, cross, shares.sum(axis=0) @ values**2)
+    return ClusterSums(0.0, shares.sum(axis=1), *_moments(shares, causes, complete, observed, np.empty((1, 0, 0))))
 
 
 def _moments(
-    shares: Array, causes: Array, values: Array, observed: Array | None, factor_covariance: Array
-) -> tuple[Array, Array]:
-    """Σ_i E[d_i·d_iᵀ] over each column's observed rows, and Σ_i E[d_i]·x_i. `causes` (K, n, a) is E[(c, f) | k]."""
+    shares: Array, causes: Array, values: Products, observed: Array | None, factor_covariance: Array
+) -> tuple[Array, Array, Array]:
+    """Σ_i E[d_i·d_iᵀ], Σ_i E[d_i]·x_i and Σ_i x_i² over each column's observed rows. `causes` is E[(c, f) | k]."""
     n_clusters, n_rows, n_causes = causes.shape
 
     def total(terms: Array) -> Array:
@@ -171,7 +174,8 @@ def _moments(
     products[:, first_factor:, first_factor:] += shares.sum(axis=0)[:, None, None] * factor_covariance
     mixed = total(weighted)
     gram = np.block([[total(shares.T)[..., None] * np.eye(n_clusters), mixed], [mixed.mT, total(products)]])
-    return gram, np.r_[shares, weighted.sum(axis=1).T] @ values
+    cross = values.correlate(np.r_[shares, weighted.sum(axis=1).T])
+    return gram, cross, values.correlate(shares.sum(axis=0)[None], squared=True)[0]
 
 
 def _regress(sums: ClusterSums) -> _Regressions:

@@ -28,11 +28,6 @@ PROHIBITIVE = 1e100
 logger = logging.getLogger(__name__)
 
 
-def effective_rows(weights: Array | None, n_rows: int) -> float:
-    """Kish's (Σw)²/Σw²: a weight makes a row count more, but does not make chance differences any smaller."""
-    return n_rows if weights is None else float(weights.sum() ** 2 / (weights @ weights))
-
-
 class ClusterTask(NamedTuple):
     """What stays the same through a fit. `rows` has the weights, groups and covariates, and `tol` is for one column."""
 
@@ -62,9 +57,8 @@ class ClusterTask(NamedTuple):
         runs = [from_start(Schedule.toward(strength, FIRST_STRENGTH * strength, KAPPA))]
         if price is not None:
             without = from_start(Schedule.toward(PROHIBITIVE))
-            n_rows = effective_rows(self.rows.weights, self.design.shape[0])
+            n_rows = self.design.shape[0] if self.rows.weights is None else self.rows.weights.sum()
             gain = 2 * (runs[0].statistics.log_likelihood - without.statistics.log_likelihood)
-            gain *= 1 if self.rows.weights is None else n_rows / self.rows.weights.sum()
             n_clusters, n_selected = len(sums.sizes), np.count_nonzero(runs[0].parameters.effect_sizes)
             if gain <= price * n_selected + mixture_price(n_clusters, n_rows, self.design.shape[1]):
                 logger.info("No column tells the clusters apart better than chance would.")
@@ -96,7 +90,11 @@ class ClusterTask(NamedTuple):
             return clusters
         parts = source.map(lambda block: self.model.expectations(clusters, block))
         memberships, factor_scores = map(np.concatenate, zip(*parts, strict=True))
-        sums = self.design.stream(self._assigned(memberships, factor_scores)).sum(assigned_sums)
+        assigned = self._assigned(memberships, factor_scores)
+        if self.design.has_holes:
+            sums = self.design.stream(assigned).sum(assigned_sums)
+        else:
+            sums = assigned_sums(assigned, self.design)
         whole = self.model.maximize(sums, self._n_covariates, self.penalty, strength)
         return whole._replace(weights=clusters.weights) if whole.effect_sizes.any() else whole
 

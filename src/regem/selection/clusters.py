@@ -16,7 +16,7 @@ from regem.models.cluster_density import CONSTANT_VARIANCE
 from regem.models.cluster_predictions import FittedClusters, in_user_units
 from regem.models.clusters import SparseClusters, entry_price
 from regem.penalties.sparse import SparsePenalty
-from regem.selection.cluster_columns import ClusterTask, effective_rows
+from regem.selection.cluster_columns import ClusterTask
 from regem.selection.cluster_count import MOST_CLUSTERS, count_clusters
 from regem.starts.clusters.memberships import complete_start, has_one_variance
 from regem.starts.clusters.sample import Sample, average_groups, draw_sample
@@ -54,6 +54,7 @@ class ClusterFit(NamedTuple):
     strength: float
     own_units: bool
     spherical: bool
+    has_holes: bool
     selection: dict[str, Array] | None
     stop: Stop
     strengths: list[float]
@@ -91,7 +92,7 @@ def fit_clusters(
 
     total_weight = n_rows if rows.weights is None else float(rows.weights.sum())
     price = entry_price(memberships.shape[1], n_columns) if candidate is None else candidate.price
-    strength = math.sqrt(price / effective_rows(rows.weights, n_rows)) if options.strength is None else options.strength
+    strength = math.sqrt(price / total_weight) if options.strength is None else options.strength
     start = complete_start(sample, memberships, n_factors, strength, rng)
     design, model = _scaled_model(design, sample, own_units, spherical, options.robust)
     penalty = SparsePenalty(concavity=options.concavity)
@@ -106,6 +107,7 @@ def fit_clusters(
         strength,
         bool(own_units),
         bool(spherical),
+        design.has_holes,
         selection,
         runs[-1].stop,
         [value for run in runs for value in run.strengths],
