@@ -69,6 +69,10 @@ class Task:
     def with_model(self, **changes: object) -> "Task":
         return replace(self, model=replace(self.model, **changes))  # type: ignore[arg-type]
 
+    def with_memberships(self, memberships: Array) -> "Task":
+        """The task whose E-step keeps the given responsibilities, of shape (n, K)."""
+        return replace(self, rows=self.rows._replace(memberships=memberships))
+
     def run(self, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float | None) -> Fit:
         """EM on a fixed working set."""
         return self._run(self.source(columns), columns, start, schedule, max_iter, tol)

@@ -10,7 +10,7 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block, total
-from regem.models.hidden import HiddenSums, hidden_sums, noise_evidence
+from regem.models.hidden import hidden_sums, noise_evidence
 from regem.models.regression import Parameters, RegressionMixture
 from regem.models.row_terms import EMPTY, RowTerms
 from regem.selection.columns import Fit, Task
@@ -25,39 +25,51 @@ NOISE_STEPS = 3
 
 
 class HeldOut(NamedTuple):
-    """The total held-out log-likelihood, and the noise levels that reach it."""
+    """The total held-out log-likelihood, the noise levels that reach it, and the held-out responsibilities (n, K).
+
+    `saturation` is the largest share of a component's rows that its effective degrees of freedom use up.
+    """
 
     log_likelihood: float
     noise_std: Array
+    memberships: Array
+    saturation: float
 
 
 def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
     model, parameters = task.model.on(fit.columns), fit.parameters
     roots = _covariance_roots(model, fit, strength)
     parts = list(task.source(fit.columns).map(lambda block: _left_out(model, parameters, roots, block)))
-    for _ in range(NOISE_STEPS + 1 if model.family.has_noise else 1):
-        noise_std = parameters.noise_std
-        sums = total(
-            _residual_sums(model.terms_at(predictors, parameters, block), block) for predictors, block in parts
-        )
-        if model.noise is not None and model.family.has_noise:
-            evidence, sizes = (sums.deviances, sums.counts), np.zeros(noise_std.size)
-            if sums.hidden is not None:
-                evidence = noise_evidence(sums.hidden, parameters.coef[: noise_std.size], 0.0, sizes)
-            parameters = parameters._replace(noise_std=model.noise.estimate(*evidence, sizes))
-    return HeldOut(sums.log_likelihood, noise_std)
+    terms, noise_std = _with_fitted_noise(model, parameters, parts)
+    rows = np.hstack([part.rows for part in terms])
+    if task.rows.weights is not None:
+        rows /= np.where(task.rows.weights > 0, task.rows.weights, 1)
+    own = zip(roots, fit.statistics.grams, model.precisions(parameters), fit.statistics.counts, strict=False)
+    saturation = max(precision * np.vdot(root, gram @ root) / count for root, gram, precision, count in own)
+    return HeldOut(sum(part.log_likelihood for part in terms), noise_std, rows.T, float(saturation))
 
 
-class _ResidualSums(NamedTuple):
-    log_likelihood: float
-    deviances: Array
-    counts: Array
-    hidden: HiddenSums | None
+def likelihood_of(task: Task, fit: Fit, predictors: Array) -> float:
+    """The log-likelihood of held-out predictors that were made in another way. The working set must be in memory."""
+    parts = [(predictors, block) for block in task.source(fit.columns).map(lambda block: block)]
+    return _with_fitted_noise(task.model.on(fit.columns), fit.parameters, parts)[0][0].log_likelihood
 
 
-def _residual_sums(terms: RowTerms, block: Block) -> _ResidualSums:
-    deviances, counts = np.vecdot(terms.rows, terms.deviances), terms.rows.sum(axis=1) + EMPTY
-    return _ResidualSums(terms.log_likelihood, deviances, counts, hidden_sums(terms, block))
+def _with_fitted_noise(
+    model: RegressionMixture, parameters: Parameters, parts: list[tuple[Array, Block]]
+) -> tuple[list[RowTerms], Array]:
+    """The rows' terms at given predictors, and the noise levels that fit those best."""
+    blocks = [block._replace(memberships=None) for _, block in parts]
+    sizes = np.zeros(model.n_components)
+    for remaining in reversed(range(NOISE_STEPS + 1 if model.family.has_noise else 1)):
+        terms = [model.terms_at(part[0], parameters, block) for part, block in zip(parts, blocks, strict=True)]
+        if remaining and model.noise is not None:
+            deviances = sum(np.vecdot(part.rows, part.deviances) for part in terms)
+            counts = sum(part.rows.sum(axis=1) for part in terms) + EMPTY
+            if (hidden := total(map(hidden_sums, terms, blocks))) is not None:
+                deviances, counts = noise_evidence(hidden, parameters.coef[: sizes.size], 0.0, sizes)
+            parameters = parameters._replace(noise_std=model.noise.estimate(deviances, counts, sizes))
+    return terms, parameters.noise_std
 
 
 def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> list[Array]:

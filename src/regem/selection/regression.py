@@ -94,7 +94,7 @@ def _penalised(setup: Setup, task: Task, columns: Array, start: Parameters) -> C
     if options.penalty in (None, "mcp"):
         return sparse
     if options.penalty in ("l1", "elasticnet"):
-        chosen = best_on_path(sparse, ridge if options.penalty == "elasticnet" else 0.0)[0]
+        chosen = best_on_path(sparse, held_out(*sparse), ridge if options.penalty == "elasticnet" else 0.0)[0]
     else:
         chosen = denser_if_better(sparse, ridge if options.penalty == "auto" else 0.0)
     return sparse if chosen is sparse else _converge(setup, chosen.task, chosen.strength, *chosen.fit[:2])

@@ -10,7 +10,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
-from regem.selection.held_out import held_out
+from regem.selection.held_out import HeldOut, held_out
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +24,9 @@ PATH_STEPS = 30
 PATH_TOLERANCE = 0.05
 # The Gram matrices grow with the square of the support, so the path also ends here.
 MOST_SELECTED = 1000
+# It ends, too, when a component spends this share of its rows on coefficients: near interpolation one Newton step no
+# longer stands for a refit.
+MOST_SATURATION = 0.7
 # The probe lets in the columns that pull at this share of the hardest pull, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
@@ -41,30 +44,36 @@ class Choice(NamedTuple):
 
 
 def denser_if_better(sparse: Choice, ridge: float) -> Choice:
-    """The best of the shrunk path if it predicts better than the sparse fit. The path is skipped if noise is all
-    that the sparse fit leaves."""
-    score = held_out(*sparse).log_likelihood
-    if not _leaves_signal(sparse, score):
+    """The best of the shrunk path if it predicts better than the sparse fit, and otherwise that fit."""
+    held = held_out(*sparse)
+    if not _leaves_signal(sparse, held):
         return sparse
-    dense, dense_score = best_on_path(sparse, ridge)
+    dense, score = best_on_path(sparse, held, ridge)
     optimism = SELECTION_OPTIMISM * np.count_nonzero(sparse.fit.parameters.coef[:, 1:])
-    return dense if dense_score > score - optimism else sparse
+    return dense if score > held.log_likelihood - optimism else sparse
 
 
-def best_on_path(sparse: Choice, ridge: float) -> tuple[Choice, float]:
-    """Follow the convex penalty down from the sparse fit, with warm starts, until the held-out likelihood turns."""
-    task = _frozen(sparse).with_model(ridge=ridge)
+def best_on_path(sparse: Choice, held: HeldOut, ridge: float) -> tuple[Choice, float]:
+    """Follow the convex penalty down from the sparse fit, with warm starts, until the held-out likelihood turns.
+
+    A dense component fits its own rows so well that it would never let one go. So each fit takes its responsibilities
+    from the held-out predictions of the fit before it, and keeps them.
+    """
+    convex = _frozen(sparse).with_model(ridge=ridge)
     fit, strength = sparse.fit, sparse.strength
-    best, best_score, idle = Choice(task, fit, strength), -math.inf, 0
+    best, best_score, idle = sparse, -math.inf, 0
     for _ in range(PATH_LENGTH):
+        task = convex.with_memberships(held.memberships)
         columns = task.widen(fit, task.pull(fit, strength))
-        fit = task.grow(columns, fit.on(columns), Schedule.toward(strength), PATH_STEPS, PATH_TOLERANCE, 3)
-        score = held_out(task, fit, strength).log_likelihood
-        logger.info("penalty path: %d columns, held-out log-likelihood %.1f", fit.support.size, score)
+        fit = task.grow(columns, fit.on(columns), Schedule.toward(strength), PATH_STEPS, PATH_TOLERANCE, 2)
+        held = held_out(task, fit, strength)
+        logger.info("penalty path: %d columns, held-out log-likelihood %.1f", fit.support.size, held.log_likelihood)
+        if best is not sparse and held.saturation > MOST_SATURATION:
+            break
         if fit.support.size:
-            idle = 0 if score > best_score + PATH_GAIN else idle + 1
-        if score > best_score:
-            best, best_score = Choice(task, fit, strength), score
+            idle = 0 if held.log_likelihood > best_score + PATH_GAIN else idle + 1
+        if held.log_likelihood > best_score or best is sparse:
+            best, best_score = Choice(task, fit, strength), held.log_likelihood
         if idle >= PATIENCE or fit.support.size > MOST_SELECTED:
             break
         strength *= PATH_RATIO
@@ -85,18 +94,24 @@ def _frozen(sparse: Choice) -> Task:
     return sparse.task.with_model(concavity=math.inf, unit=equivalent_alpha(sparse) / sparse.strength)
 
 
-def _leaves_signal(sparse: Choice, score: float) -> bool:
-    """Whether a lasso on the columns that pull hardest, beside the unshrunk support, improves the prediction."""
-    task, fit = _frozen(sparse), sparse.fit
+def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
+    """Whether a lasso on the columns that pull hardest, beside the unshrunk support, improves the prediction.
+
+    It must gain 1 for each coefficient that is now unshrunk, the least that the convex penalty would cost it.
+    """
+    task, fit = _frozen(sparse).with_memberships(held.memberships), sparse.fit
     pull = task.pull(fit, sparse.strength)
     outside = np.sort(pull[np.isfinite(pull)])[::-1]
     if not outside.size or outside[0] == 0:
-        return task.model.n_components > 1 and bool(fit.support.size)
+        return False
     share = max([PROBE_SHARE * outside[0], *outside[PROBE_COLUMNS : PROBE_COLUMNS + 1]])
     layout = task.model.layout
     factors = layout.factors.copy()
     factors[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 0
     task = task.with_model(layout=replace(layout, factors=factors))
     columns, strength = np.flatnonzero(pull > share), share * sparse.strength
-    probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 2, None)
-    return held_out(task, probe, strength).log_likelihood > score
+    probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)
+    information = task.model.information(fit.statistics, task.model.precisions(fit.parameters))
+    errors = np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None]
+    unshrunk = np.count_nonzero(errors > sparse.task.model.concavity * sparse.strength)
+    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + int(unshrunk)

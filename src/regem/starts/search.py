@@ -1,7 +1,7 @@
 """The cold start of a sparse regression mixture: short runs from many splits, until a clear winner repeats."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -86,7 +86,7 @@ class Search:
 
     def from_memberships(self, columns: Array, start: Parameters, memberships: Array, steps: int = 1) -> Fit:
         """M-steps with the responsibilities held fixed."""
-        held = replace(self._exploring, rows=self.task.rows._replace(memberships=memberships))
+        held = self._exploring.with_memberships(memberships)
         schedule = Schedule.toward(EXPLORING_SHARE * self.level)
         if steps == 1:
             return held.run(columns, start, schedule, 1, None)
