@@ -54,5 +54,8 @@ def test_a_failure_while_writing_leaves_no_file(regem, blobs, tmp_path, monkeypa
         raise failure
 
     monkeypatch.setattr("regem.cli.results.save_csv", fail)
-    assert message in regem.error("cluster blobs.csv -k 2 --out out")
+    result = CliRunner().invoke(main, "cluster blobs.csv -k 2 --out out --json")
+    assert result.exit_code != 0
+    assert message in result.stderr
+    assert '"n_components": 2' in result.stdout
     assert not list(tmp_path.glob("out/*"))

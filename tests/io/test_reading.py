@@ -97,7 +97,11 @@ def test_options_settle_what_is_ambiguous(tmp_path):
     assert read(tmp_path, "0.5,0.1\n0.2,0.9\n", header_row=0).names == ["x1", "x2"]
     assert read(tmp_path, "400,402,404\n0.2,0.9,0.1\n").names == ["400", "402", "404"]
     assert_clean(read(tmp_path, CLEAN.encode("utf-16"), encoding="utf-16"))
-    assert_clean(read(tmp_path, CLEAN.replace("b,", "b,-999"), missing=("-999",)))
+    assert_clean(read(tmp_path, CLEAN.replace("b,", "b,-999.0"), missing=("-999",)))
+
+
+def test_one_column_of_decimal_commas(tmp_path):
+    assert read(tmp_path, "x\n1,5\n2,25\n3\n").numbers.tolist() == [[1.5], [2.25], [3]]
 
 
 def test_gzip(tmp_path):

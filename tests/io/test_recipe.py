@@ -79,6 +79,7 @@ def test_a_number_column_never_turns_into_categories(source, cells, message):
         ("smoker", ["TRUE", "FALSE"] * 4, ["smoker"]),
         ("snp", ["AA", "AA", "Aa", "aa"], ["snp=Aa", "snp=aa"]),
         ("region", ["EU", "NA", "NA", "EU"], ["region=(missing)"]),
+        ("pain", ["mild", "None", "mild", "none", "mild"], ["pain=None"]),
         ("other", [0.5, 0.7], ["other"]),
     ],
 )

@@ -149,10 +149,14 @@ def _run(
         with in_users_terms(data) as warnings, progress(given.quiet):
             logger.info("Fitting %s by %s", counted(data.X.shape[0], "row"), counted(len(holes), "feature"))
             result = results.Result(estimator.fit(data.X, data.y, **data.row_arguments), data, warnings)
-            if given.out is not None:
-                result.write(given.out, given.file.name, given.overwrite)
-            text = result.to_json() if given.as_json else result.to_text(given.out)
-    click.echo(text)
+            text = result.to_json() if given.as_json else result.to_text()
+        # The finding comes first, so that it is not lost with a failure to write.
+        click.echo(text)
+        if given.out is not None:
+            with in_users_terms(data), progress(given.quiet):
+                written = result.write(given.out, given.file.name, given.overwrite)
+            if not given.as_json:
+                click.echo(f"\nWritten to {given.out}: {', '.join(written)}")
 
 
 def run_regress(given: SimpleNamespace) -> None:

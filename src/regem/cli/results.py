@@ -74,7 +74,7 @@ class Result:
         }
         return json.dumps(content, indent=2)
 
-    def to_text(self, folder: Path | None) -> str:
+    def to_text(self) -> str:
         """The finding, for people."""
         content = json.loads(self.to_json())
         lines = [f"{content['n_components']} components in {content['n_rows']} rows."]
@@ -82,10 +82,10 @@ class Result:
             values = component.get("coefficients") or component.get("means", {})
             leading = ", ".join(f"{name} {value:.3g}" for name, value in list(values.items())[:8])
             lines.append(f"Component {k + 1}: {size} rows. {leading}")
-        return "\n".join([*lines, *self.data.notes, *([f"Results are in {folder}"] if folder else [])])
+        return "\n".join([*lines, *self.data.notes])
 
-    def write(self, folder: Path, title: str, overwrite: bool) -> None:
-        """Write all files, or none."""
+    def write(self, folder: Path, title: str, overwrite: bool) -> list[str]:
+        """Write all files, or none, and give their names."""
         fitted, data = self.fitted, self.data
         logger.info("Writing the results")
         with atomic_folder(folder, FILES, overwrite) as staging:
@@ -98,3 +98,4 @@ class Result:
             if tables.is_gated(fitted):
                 save_csv(staging / "gating.csv", tables.gates(fitted, self.names, data.singled_out["gating"]))
             (staging / "result.json").write_text(self.to_json() + "\n", encoding="utf-8")
+        return [name for name in FILES if (folder / name).exists()]

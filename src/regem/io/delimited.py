@@ -28,11 +28,17 @@ def _read_text(path: Path, encoding: str) -> bytes:
     """The file's text, as UTF-8."""
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         # A gzip file does not say how large it is. Seeking finds out, and holds nothing in memory.
-        file.seek(limits.TEXT_BYTES.most)
-        limits.TEXT_BYTES.check(file.tell() + 1 if file.read(1) else 0, "The file")
-        file.seek(0)
+        if file.seekable():
+            file.seek(limits.TEXT_BYTES.most)
+            limits.TEXT_BYTES.check(file.tell() + 1 if file.read(1) else 0, "The file")
+            file.seek(0)
         try:
-            text = file.read().decode(encoding).removeprefix("\ufeff")
+            text = (
+                file.read(None if file.seekable() else limits.TEXT_BYTES.most + 1)
+                .decode(encoding)
+                .removeprefix("\ufeff")
+                .encode()
+            )
         except UnicodeError as error:
             raise ValueError(
                 f"The file is not {encoding} text. Name its encoding with --encoding: Excel on Windows saves "
@@ -40,7 +46,8 @@ def _read_text(path: Path, encoding: str) -> bytes:
             ) from error
         except LookupError as error:
             raise ValueError(f"--encoding {encoding} is not a known text encoding.") from error
-    return text.encode()
+    limits.TEXT_BYTES.check(len(text), "The file")
+    return text
 
 
 def _head(text: bytes, delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -73,6 +80,9 @@ def _find_delimiter(text: bytes) -> str:
         except csv.Error:  # A wide row is one overlong field under the wrong delimiter.
             continue
         count, filled = _usual_width(rows)[1], sum(any(row) for row in rows)
+        # One column of numbers with decimal commas is not two columns.
+        if delimiter == "," and len(rows[0]) == 1 and len(numbers_in([",".join(row) for row in rows])) == filled - 1:
+            return "\t"
         # Spaces are everywhere, so they count only where nothing else splits the rows.
         if delimiter == " " and (2 * count <= filled or any(agreeing.values())):
             break

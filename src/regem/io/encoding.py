@@ -27,7 +27,11 @@ def _key(label: str) -> str:
 
 def labels(table: Table, column: int) -> list[str]:
     """A column as categories, each in its commonest spelling."""
-    cells = np.where(table.missing(column), MISSING_LEVEL, np.array(table.text(column), dtype=object)).tolist()
+    # Among words, "none" is an answer.
+    cells = [
+        MISSING_LEVEL if hole and cell.lower() != "none" else cell
+        for cell, hole in zip(table.text(column), table.missing(column).tolist(), strict=True)
+    ]
     usual: dict[str, str] = {}
     counts = sorted(Counter(cells).items(), key=lambda item: (-item[1], item[0]))
     spelling = {cell: usual.setdefault(_key(tidy(cell)), tidy(cell)) for cell, _ in counts}
@@ -56,18 +60,19 @@ def numbers(table: Table, columns: Sequence[int], advice: str = "") -> np.ndarra
 def level_codes(table: Table, column: int, levels: Sequence[str]) -> np.ndarray:
     """Each row's position in `levels`, and NaN for a hole where the levels have none."""
     codes: dict[str, float] = {MISSING_LEVEL: np.nan} | {_key(level): code for code, level in enumerate(levels)}
-    found = np.empty(len(table))
-    for row, label in enumerate(labels(table, column)):
+    cells = labels(table, column)
+    found = {}
+    for label in dict.fromkeys(cells):
         # One program writes 1.0 where another writes 1.
         spellings = (_key(label), label.removesuffix(".0"), f"{label}.0")
         code = next((codes[spelling] for spelling in spellings if spelling in codes), None)
         if code is None:
             raise ValueError(
-                f"{table.describe(row, column)}, a category that the model has not seen. It knows {quoted(levels)}. "
-                "Correct it or leave it empty."
+                f"{table.describe(cells.index(label), column)}, a category that the model has not seen. "
+                f"It knows {quoted(levels)}. Correct it or leave it empty."
             )
-        found[row] = code
-    return found
+        found[label] = code
+    return np.array([found[label] for label in cells], float)
 
 
 class Encoding(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from regem.io.numbers import decimal_mark, parse_numbers
+from regem.io.numbers import blank_marked, decimal_mark, parse_numbers
 from regem.io.table import Table, quoted
 
 # The header is looked for in this many rows. Instruments write a few dozen lines about themselves.
@@ -93,9 +93,9 @@ def _end_of_data(table: Table, filled: np.ndarray, rows: np.ndarray) -> int:
             break
         lone = filled[row].sum() == 1 and filled.shape[1] > 1
         label = table.spell(np.array([row]), np.array([first]))[0]
-        if not (_SUMMARY_ROW.fullmatch(label) or (lone and " " in label)):
-            break
-        if table.text(first)[: rows[end - 2] + 1].count(label):
+        # "Average" is no summary where it is a grade that other rows have too.
+        is_summary = _SUMMARY_ROW.fullmatch(label) and table.text(first).count(label) == 1
+        if not (is_summary or (lone and " " in label)):
             break
         end -= 1
     return end
@@ -124,8 +124,8 @@ def table_from_cells(
     mark = options.decimal or decimal_mark(typed, comma_is_usual, lambda at: f"{line_word} {lines[at % n_rows]}")
     numbers, words = parse_numbers(typed, mark, options.missing)
     if stored_numbers is not None:
-        marked = pc.is_in(cells, pa.array(options.missing, cells.type)).to_numpy(zero_copy_only=False)
-        numbers = np.where(np.isnan(stored_numbers) | marked, numbers, stored_numbers)
+        numbers = np.where(np.isnan(stored_numbers), numbers, stored_numbers)
+    blank_marked(numbers, options.missing, mark)
     filled = (pc.binary_length(cells).to_numpy() > 0).reshape(-1, n_rows).T
     table = Table(
         [f"x{column + 1}" for column in range(filled.shape[1])] if header is None else list(header),

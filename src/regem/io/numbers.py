@@ -85,8 +85,6 @@ def _formatted_numbers(cells: pa.Array, mark: str) -> np.ndarray:
 def parse_numbers(cells: pa.Array, mark: str = ".", missing: Sequence[str] = ()) -> tuple[np.ndarray, np.ndarray]:
     """The value of each trimmed cell, NaN where it has none, and whether it is a word: neither number nor missing."""
     plain = _matches(cells, _plain(mark))
-    if missing:
-        plain = plain & ~pc.is_in(cells, pa.array(missing, cells.type)).to_numpy(zero_copy_only=False)
     numbers, words = np.full(len(cells), np.nan), np.zeros(len(cells), bool)
     numbers[plain] = _cast(cells.filter(plain), mark)
 
@@ -98,3 +96,10 @@ def parse_numbers(cells: pa.Array, mark: str = ".", missing: Sequence[str] = ())
     values = np.where(absent, np.nan, _formatted_numbers(spellings, mark))
     numbers[~plain], words[~plain] = values[codes], (np.isnan(values) & ~absent)[codes]
     return numbers, words
+
+
+def blank_marked(numbers: np.ndarray, missing: Sequence[str], mark: str = ".") -> None:
+    """Put NaN wherever a number is one of the user's marks, however the file spells it: -999 or -999.0."""
+    if missing:
+        marks = parse_numbers(pa.array(missing, pa.string()), mark)[0]
+        numbers[np.isin(numbers, marks.astype(numbers.dtype))] = np.nan

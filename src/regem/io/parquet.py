@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from regem.io import limits
-from regem.io.numbers import parse_numbers
+from regem.io.numbers import blank_marked, parse_numbers
 from regem.io.table import Table, quoted
 
 SUFFIXES = (".parquet", ".pq")
@@ -61,8 +61,7 @@ def table_from_arrow(source: pa.Table, missing: Sequence[str] = ()) -> Table:
         if pa.types.is_dictionary(kind):
             words[:, j] |= ~np.isnan(numbers[:, j])
             numbers[:, j] = np.nan
-    if missing:
-        numbers[np.isin(numbers, parse_numbers(pa.array(missing))[0].astype(numbers.dtype))] = np.nan
+    blank_marked(numbers, missing)
 
     def spell(rows: np.ndarray, at: np.ndarray) -> list[str]:
         cells = np.empty(len(rows), object)

@@ -19,6 +19,24 @@ from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
 from regem.io.table import Table, counted, quoted
 
+# Formats that users bring, and that would otherwise be taken for text in a wrong encoding.
+_FOREIGN_SUFFIXES = (
+    ".bz2",
+    ".dta",
+    ".feather",
+    ".h5",
+    ".h5ad",
+    ".json",
+    ".mat",
+    ".pkl",
+    ".rda",
+    ".rdata",
+    ".rds",
+    ".sas7bdat",
+    ".sav",
+    ".xz",
+    ".zip",
+)
 # What the parsers raise for a file that is cut off, or is not what its name says.
 _DAMAGE = (EOFError, OSError, csv.Error, zlib.error, zipfile.BadZipFile, CalamineError, pa.ArrowException)
 
@@ -63,6 +81,8 @@ def read_table(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> 
             table = parquet.read_parquet(path, options.missing)
         elif suffix in workbook.SUFFIXES:
             table = workbook.read_workbook(path, options, wanted)
+        elif suffix in _FOREIGN_SUFFIXES:
+            raise ValueError(f"regem does not read {suffix} files. Unpack or export the table as CSV or Parquet.")
         else:
             table = read_delimited(path, options)
         return table.transposed() if options.transpose else table
@@ -119,5 +139,7 @@ def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) ->
         table = read_table(path, options, wanted)
         return Source(table, len(table.names))
     with reading(path):
+        if options.missing:
+            raise ValueError("--missing applies to tables. In an array, NaN marks a missing value.")
         matrix, vectors = arrays.read_arrays(path, options.transpose)
         return Source(_table_beside(vectors, matrix.shape[0]), 0, matrix)

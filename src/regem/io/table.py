@@ -128,6 +128,10 @@ class Table:
         """The position of a column that the user named for `purpose`."""
         column = self.position(name)
         if column is None:
+            if self.names and name in self.text(0):
+                raise ValueError(
+                    f"{name!r}, for {purpose}, names a row. If samples are in the columns, pass --transpose."
+                )
             close = difflib.get_close_matches(name, self.names, n=3)
             hint = f"Did you mean {quoted(close)}?" if close else f"The columns are {quoted(self.names) or 'unnamed'}."
             raise ValueError(f"There is no column {name!r} for {purpose}. {hint}")
