@@ -1,5 +1,8 @@
 """What `regress`, `cluster` and `predict` take. Their work is imported only when one of them runs."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +15,17 @@ from regem.cli.options import SectionedCommand, option, section
 _FILE = click.Argument(["file"], type=options.EXISTING)
 _FAMILIES = ("gaussian", "poisson", "binomial")
 _COVARIANCES = ("auto", "spherical", "diag")
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """Keep the garbage collector off what imports make. Searching them takes a fifth of the start."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @click.command(
@@ -48,7 +62,8 @@ def regress(**given: Any) -> None:
     Prints each subgroup's size, noise level and leading columns. FILE is a table (CSV, TSV, Excel, Parquet, or a
     folder of Parquet files) or a matrix (.npz, .npy, .mtx). It may have holes, text, and more columns than rows.
     """
-    from regem.cli.fitting import run_regress
+    with _loading():
+        from regem.cli.fitting import run_regress
 
     run_regress(SimpleNamespace(**given))
 
@@ -86,7 +101,8 @@ def cluster(**given: Any) -> None:
     Prints each cluster's size and marker features. FILE is a table (CSV, TSV, Excel, Parquet, or a folder of
     Parquet files) or a matrix (.npz, .npy, .mtx). It may have holes. Its text columns are copied to the output.
     """
-    from regem.cli.fitting import run_cluster
+    with _loading():
+        from regem.cli.fitting import run_cluster
 
     run_cluster(SimpleNamespace(**given))
 
@@ -112,6 +128,7 @@ def predict(**given: Any) -> None:
     MODEL is a model.npz, or the folder that --out wrote it to. The columns of FILE are matched by name, and prepared
     as those of the training file were. The result is CSV, with a row for each row of FILE.
     """
-    from regem.cli.prediction import run_predict
+    with _loading():
+        from regem.cli.prediction import run_predict
 
     run_predict(SimpleNamespace(**given))

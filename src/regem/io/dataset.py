@@ -142,6 +142,8 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
     kept = source.take(np.flatnonzero(used))
     if partitions is not None:
         X = partitions.matrix(recipe.features, used, first.table.numbers.dtype)
+        # Workers keep what they have read, on their disks if need be, so that each file is parsed once.
+        X = X.persist() if given.on_workers else X
     elif source.matrix is None:
         X = _frame(recipe.matrix(kept), recipe.features.feature_names())
     else:
