@@ -57,6 +57,7 @@ class Stop(Enum):
 
     CONVERGED = "the strength reached its limit and the likelihood settled"
     ITERATION_LIMIT = "the limit on iterations came first; raise max_iter, or use a larger alpha"
+    SATURATED = "a component has about as many parameters as rows; use a larger alpha or fewer components"
     NOT_FINITE = "the likelihood was no longer finite; try another start or a larger alpha"
 
 

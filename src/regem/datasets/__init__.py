@@ -8,10 +8,12 @@ from regem.datasets.paper import (
     make_symmetric_low_rank,
     make_symmetric_regression,
 )
+from regem.datasets.regression import make_regression_mixture
 
 __all__ = [
     "make_isotropic_missing",
     "make_low_rank_mixture",
+    "make_regression_mixture",
     "make_sparse_clusters",
     "make_symmetric_clusters",
     "make_symmetric_low_rank",

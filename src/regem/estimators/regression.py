@@ -1,5 +1,6 @@
 """The sparse mixture of regressions."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
 from regem.data.block import Block
+from regem.estimators.identifiability import check_identifiable
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.structure import read_structure
 from regem.estimators.validation import (
@@ -22,7 +24,7 @@ from regem.models.regression import Parameters
 from regem.models.row_terms import log_prior
 from regem.selection.regression import Result, finish, start_from_memberships, start_from_model
 from regem.selection.setup import Options, Setup
-from regem.starts.ladder import cold_start
+from regem.starts.ladder import chosen_start, cold_start
 
 PENALTIES = ("auto", "l1", "mcp", "elasticnet", "group", None)
 
@@ -174,7 +176,8 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             rows = validate_rows(n_rows, sample_weight, groups)
             rows = validate_response(rows, n_rows, y, self.family, trials, offset)
             setup = Setup.of(storage, self._tuning_rows(rows), self._options())
-            result = finish(setup, *self._start(setup, generator))
+            check_identifiable(setup, self.n_components)
+            result = self._completed(finish(setup, *self._start(setup, generator)))
             self._adopt(result)
             self._label(self._predictive(storage), rows)
             self._record(result.stop, result.strengths, result.log_likelihoods)
@@ -221,6 +224,9 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         return rows if is_table else rows._replace(weights=effective_weights(rows.weights))
 
     def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
+        if self.n_components == "auto":
+            fit, self.selection_ = chosen_start(setup, generator)
+            return fit[:2]
         n_components, init = int(self.n_components), self.init
         if init is None:
             return cold_start(setup, n_components, generator)[:2]
@@ -233,6 +239,18 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
                 f"but this fit needs a {self.family} one of shape {(n_components, self.n_features_in_)}."
             )
         return start_from_model(setup, *init._linear_model(), init.noise_std_, init.weights_)
+
+    def _completed(self, result: Result) -> Result:
+        """The result with as many components as were asked for."""
+        found = result.weights.size
+        if self.n_components in ("auto", found):
+            return result
+        warnings.warn(
+            f"The data support only {found} of the {self.n_components} components asked for, so the largest is split "
+            f"into identical copies. Use n_components={found} or 'auto'.",
+            stacklevel=3,
+        )
+        return result.padded(int(self.n_components))
 
     def _adopt(self, result: Result) -> None:
         n_components = result.weights.size

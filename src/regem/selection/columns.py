@@ -91,6 +91,8 @@ class Task:
             fit = fit._replace(strengths=strengths, log_likelihoods=log_likelihoods)
             if fit.stop is Stop.NOT_FINITE or (fit.stop is Stop.ITERATION_LIMIT and len(strengths) >= max_iter):
                 return fit
+            if self._interpolates(fit):
+                return fit._replace(stop=Stop.SATURATED)
             if columns.size < self.design.shape[1]:
                 pull = self.pull(fit, strengths[-1], source)
                 complete = not worst_violators(pull, columns, 1).size
@@ -102,6 +104,10 @@ class Task:
             if len(strengths) >= max_iter:
                 return fit._replace(stop=Stop.ITERATION_LIMIT)
             start, schedule = fit.on(columns), replace(schedule, initial=strengths[-1])
+
+    def predictors(self, fit: Fit) -> Array:
+        """The linear predictors of all rows, without the offset."""
+        return np.hstack(list(self.source(fit.columns).map(lambda block: fit.parameters.coef @ block.X.T)))
 
     def pull(self, fit: Fit, strength: float, source: Source | None = None) -> Array:
         """Each column's largest gradient over its threshold, in one pass. It is infinite where a column must be in."""
@@ -124,6 +130,14 @@ class Task:
         room = max(LEAST_ENTERING, inside.size, math.isqrt(self.design.shape[0]) // 2)
         entering = worst_violators(pull / NEAR_VIOLATION, inside, room)
         return np.sort(np.concatenate([inside, entering]))
+
+    def _interpolates(self, fit: Fit) -> bool:
+        """Whether a Gaussian component has a slope for each of its rows, with no ridge or group to tie them."""
+        model, counts = self.model, fit.statistics.counts
+        if not model.family.has_noise or model.ridge or model.layout.factors.size < model.layout.index.size:
+            return False
+        sizes = np.count_nonzero(fit.parameters.coef[: counts.size, 1:], axis=1)
+        return model.layout.groups is None and bool((sizes > np.maximum(counts - 1.5, 1)).any())
 
     def _run(
         self, source: Source, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float | None

@@ -49,4 +49,6 @@ def rows_per_coefficient(task: Task, fit: Fit) -> Array:
 
 def is_sound(task: Task, fit: Fit) -> bool:
     """Whether the likelihood is finite and every component has enough rows."""
-    return fit.stop is not Stop.NOT_FINITE and bool(rows_per_coefficient(task, fit).min() >= ROWS_PER_COEFFICIENT)
+    return fit.stop not in (Stop.NOT_FINITE, Stop.SATURATED) and bool(
+        rows_per_coefficient(task, fit).min() >= ROWS_PER_COEFFICIENT
+    )

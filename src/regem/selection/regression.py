@@ -27,6 +27,8 @@ L1_SHARE = 0.5
 MOST_WILD_SHARE = 0.1
 # EM steps between checks of the other columns, once the start is near the answer.
 ROUND_STEPS = 25
+# A component that spends this share of its rows on coefficients only reproduces them.
+INTERPOLATING = 0.97
 # M-steps that turn a user's memberships into parameters.
 HELD_STEPS = 8
 
@@ -44,6 +46,23 @@ class Result(NamedTuple):
     stop: Stop
     strengths: list[float]
     log_likelihoods: list[float]
+
+    def padded(self, n_components: int) -> "Result":
+        """The same distribution with more components, by splitting the largest into equal copies."""
+        found = self.weights.size
+        order = np.concatenate([np.arange(found), np.zeros(n_components - found, dtype=np.intp)])
+        shares = 1 / np.bincount(order)[order]
+        falling = np.argsort(-self.weights[order] * shares, kind="stable")
+        order, shares = order[falling], shares[falling]
+        rows = np.concatenate([order, order + found]) if len(self.slopes) > found else order
+        intercepts = self.intercepts[rows] + np.concatenate([np.zeros(n_components), np.log(shares)])[: rows.size]
+        return self._replace(
+            slopes=self.slopes[rows],
+            intercepts=intercepts,
+            noise_std=self.noise_std[order],
+            weights=self.weights[order] * shares,
+            alphas=self.alphas[order],
+        )
 
 
 def start_from_memberships(setup: Setup, memberships: Array) -> tuple[Array, Parameters]:
@@ -115,7 +134,10 @@ def _at_alpha(setup: Setup, task: Task, columns: Array, start: Parameters, alpha
         ridge=ridge if penalty == "elasticnet" else 0.0,
         unit=unit,
     )
-    return _converge(setup, task, alpha, columns, start)
+    choice = _converge(setup, task, alpha, columns, start)
+    if choice.fit.stop is Stop.CONVERGED and model.family.has_noise and held_out(*choice).saturation > INTERPOLATING:
+        return choice._replace(fit=choice.fit._replace(stop=Stop.SATURATED))
+    return choice
 
 
 def _converge(setup: Setup, task: Task, strength: float, columns: Array, start: Parameters) -> Choice:

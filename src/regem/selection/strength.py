@@ -10,6 +10,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
+from regem.selection.folds import cross_validated
 from regem.selection.held_out import HeldOut, held_out
 
 logger = logging.getLogger(__name__)
@@ -30,9 +31,12 @@ MOST_SATURATION = 0.7
 # The probe lets in the columns that pull at this share of the hardest pull, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
-# Leaving a row out does not undo its part in choosing a column, which flatters the sparse fit by about this much
-# log-likelihood a column.
-SELECTION_OPTIMISM = 1.0
+# The dense fit is harder to read, so it must predict better by this much log-likelihood.
+DENSE_MARGIN = 2.0
+# A coefficient of this many times the size at which it enters was in no danger of losing its place.
+SECURE = 3.0
+# On more rows than this, the choice of a few columns changes too little to pay for a cross-validation.
+MOST_VALIDATED_ROWS = 5000
 
 
 class Choice(NamedTuple):
@@ -49,8 +53,14 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     if not _leaves_signal(sparse, held):
         return sparse
     dense, score = best_on_path(sparse, held, ridge)
-    optimism = SELECTION_OPTIMISM * np.count_nonzero(sparse.fit.parameters.coef[:, 1:])
-    return dense if score > held.log_likelihood - optimism else sparse
+    sparse_score = held.log_likelihood + DENSE_MARGIN
+    # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
+    # strength²/2 for each column that only just won, and where that could decide, folds measure it.
+    doubt = _count_sizes(sparse, 0, SECURE) * sparse.strength**2 / 2
+    if sparse_score - doubt < score <= sparse_score and sparse.task.design.shape[0] <= MOST_VALIDATED_ROWS:
+        task = sparse.task.with_memberships(held.memberships)
+        sparse_score = cross_validated(task, sparse.fit, sparse.strength) + DENSE_MARGIN
+    return dense if score > sparse_score else sparse
 
 
 def best_on_path(sparse: Choice, held: HeldOut, ridge: float) -> tuple[Choice, float]:
@@ -111,7 +121,13 @@ def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
     task = task.with_model(layout=replace(layout, factors=factors))
     columns, strength = np.flatnonzero(pull > share), share * sparse.strength
     probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)
-    information = task.model.information(fit.statistics, task.model.precisions(fit.parameters))
-    errors = np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None]
-    unshrunk = np.count_nonzero(errors > sparse.task.model.concavity * sparse.strength)
-    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + int(unshrunk)
+    unshrunk = _count_sizes(sparse, sparse.task.model.concavity, math.inf)
+    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + unshrunk
+
+
+def _count_sizes(sparse: Choice, low: float, high: float) -> int:
+    """The number of slopes between `low` and `high` times the size at which they would enter."""
+    model, fit = sparse.task.model, sparse.fit
+    information = model.information(fit.statistics, model.precisions(fit.parameters))
+    sizes = np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None] / sparse.strength
+    return int(np.count_nonzero((sizes > low) & (sizes < high)))

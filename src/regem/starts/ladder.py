@@ -2,80 +2,117 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 
 from regem.arrays import Array
 from regem.data.design import Design
+from regem.models.hidden import hidden_variance
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
+from regem.selection.components import Rung, choose
+from regem.selection.one_population import are_distinct
 from regem.selection.setup import Setup
 from regem.starts.screening import screen
-from regem.starts.search import DECISIVE_GAIN, ROUGH_TOLERANCE, Candidate, Search
+from regem.starts.search import DECISIVE_GAIN, Candidate, Search
 from regem.starts.splits import Residuals
 
 # The starts see a pool of screened columns of about this many entries, which stays in the processor's cache.
 POOL_ENTRIES = 200_000
 LEAST_POOL = 100
-# They see this many rows a component at first. If they find nothing they try again on ROW_GROWTH times as many.
+# They see this many rows a component at first, or more if many columns are already selected.
+# If they find nothing they try again on ROW_GROWTH times as many.
 ROWS_PER_COMPONENT = 800
+ROWS_PER_COLUMN = 10
 ROW_GROWTH = 5
 MOST_ROWS = 50_000
-# The most starts, and how often the winner must be reached to end them early.
-MOST_STARTS = 40
-REPEATS = 2
-# The same for a rung on the way, which need only be a fair start for the next.
-PASSING_STARTS = 6
-# Without a penalty there are more end points of nearly equal likelihood, and starts are cheap.
-UNPENALISED_REPEATS = 5
+# A rung's run on the whole table ends when its log-likelihood moves by less than this.
+COARSE_TOLERANCE = 0.5
+# The most starts for the number of components asked for.
+MOST_STARTS = 50
+# The same for a rung on the way there, which need only be a fair start for the next, and for each rung of "auto"
+# after the second: by then most of y is explained, and one component more stands out or is not there.
+FEW_STARTS = 6
 
 
 def first_rung(setup: Setup) -> Candidate:
     """One component."""
     search = _search(setup, 1)
-    fit = search.task.grow(*setup.empty_start(), Schedule.toward(setup.level), 30, ROUGH_TOLERANCE * 10, 2)
-    return search.judge(fit)
+    return search.judge(search.task.grow(*setup.empty_start(), Schedule.toward(setup.level), 30, COARSE_TOLERANCE, 2))
 
 
 def cold_start(setup: Setup, n_components: int, generator: np.random.Generator) -> Fit:
-    """The best end point of the starts."""
-    best = first_rung(setup)
-    if n_components == 1 and setup.design.shape[0] <= ROWS_PER_COMPONENT:
-        return _search(setup, 1).improve(best).fit
-    for _ in range(2, n_components):
-        best = next_rung(setup, best, PASSING_STARTS, generator, repeats=1)
-    if n_components == 1:
-        return best.fit
-    n_init = setup.options.n_init
-    return next_rung(setup, best, n_init or MOST_STARTS, generator, repeats=n_init).fit
+    """The best end point of the starts. It has fewer components than asked for if the rest would be junk."""
+    rungs, n_init = [first_rung(setup)], setup.options.n_init
+    while len(rungs) < n_components - 1:
+        rungs.append(next_rung(setup, rungs[-1], FEW_STARTS, False, generator))
+    for parent in reversed(rungs[: n_components - 1]):
+        best = next_rung(setup, parent, n_init or MOST_STARTS, n_init is not None, generator)
+        if not _is_junk(setup, best, parent):
+            return best.fit
+    return _single(setup, rungs[0]).fit
 
 
-def next_rung(
-    setup: Setup, parent: Candidate, n_starts: int, generator: np.random.Generator, repeats: int | None = None
-) -> Candidate:
+def chosen_start(setup: Setup, generator: np.random.Generator) -> tuple[Fit, dict[str, Array]]:
+    """The best end point over the numbers of components, and the record of those tried."""
+
+    def rungs() -> Iterator[Rung[Fit]]:
+        best, n_init = _single(setup, first_rung(setup)), setup.options.n_init
+        for n_starts in chain([MOST_STARTS], repeat(FEW_STARTS)):
+            yield Rung(best.fit, best.score if best.sound else -np.inf, partial(_has_subgroups, setup, best.fit))
+            best = next_rung(setup, best, n_init or n_starts, n_init is not None, generator)
+
+    return choose(rungs())
+
+
+def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, generator: np.random.Generator) -> Candidate:
     """The best start with one component more than `parent`, on all rows and columns."""
     n_components, (n_rows, n_columns) = parent.fit.parameters.weights.size + 1, setup.design.shape
-    repeats = repeats or (REPEATS if setup.penalised else UNPENALISED_REPEATS)
     before, after = _search(setup, n_components - 1), _search(setup, n_components)
-    size = max(ROWS_PER_COMPONENT * n_components, 20 * n_components * parent.fit.support.size // 2)
+    support, schedule = parent.fit.support, Schedule.toward(setup.level)
+    size = n_components * max(ROWS_PER_COMPONENT, ROWS_PER_COLUMN * support.size)
     pool = _pool(before.task, parent.fit, min(size, n_rows)) if setup.penalised else np.arange(n_columns)
-    if size >= n_rows and pool.size == n_columns:
-        return after.best_split(before.task, parent, n_starts, repeats, generator)
+    if 2 * size > n_rows and pool.size == n_columns:
+        return after.best_split(before.task, parent, n_starts, exact, generator)
     for rows in _samples(setup, size, generator):
         design = setup.design.subset(rows, pool)
         small_before, small_after = (_narrowed(search, design, rows, pool) for search in (before, after))
-        columns = np.searchsorted(pool, parent.fit.support)
-        schedule = Schedule.toward(setup.level)
-        start = parent.fit.on(parent.fit.support)
-        base = small_before.judge(small_before.task.run(columns, start, schedule, 0 if rows is None else 2, None))
-        best = small_after.best_split(small_before.task, base, n_starts, repeats, generator)
+        start = np.searchsorted(pool, support), parent.fit.on(support)
+        base = small_before.judge(small_before.task.run(*start, schedule, 0 if rows is None else 2, None))
+        best = small_after.best_split(small_before.task, base, n_starts, exact, generator)
         if best.sound and best.score > base.score + DECISIVE_GAIN:
             break
-        n_starts = max(PASSING_STARTS, n_starts // ROW_GROWTH)
+        n_starts = n_starts if exact else max(FEW_STARTS, n_starts // ROW_GROWTH)
     found = best.fit._replace(columns=pool[best.fit.columns])
-    columns = np.union1d(found.support, parent.fit.support)
-    return after.judge(after.task.grow(columns, found.on(columns), schedule, 12, ROUGH_TOLERANCE * 10, 3))
+    columns = np.union1d(found.support, support) if setup.penalised else pool
+    return after.judge(after.task.grow(columns, found.on(columns), schedule, 9, COARSE_TOLERANCE, 3))
+
+
+def _single(setup: Setup, first: Candidate) -> Candidate:
+    """One component as an answer. With few rows, unexplained signal may be keeping its own columns out."""
+    return _search(setup, 1).improve(first) if setup.design.shape[0] <= ROWS_PER_COMPONENT else first
+
+
+def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
+    """With more columns than rows some split always fits, so there it must also pay for its columns."""
+    if not setup.penalised or setup.options.structure.symmetric:
+        return False
+    return not best.sound or (setup.n_candidates > setup.design.shape[0] and best.score < parent.score)
+
+
+def _has_subgroups(setup: Setup, fit: Fit) -> bool:
+    """Gates make a curved regression on purpose, so only the criterion judges a model that has them."""
+    task = setup.starting_task(fit.parameters.weights.size)
+    if task.model.gated:
+        return True
+    dispersion = replace(task.model, dispersed=False).dispersion(fit.parameters)
+    if task.model.family.has_noise:
+        slopes, source = fit.parameters.coef, task.source(fit.columns)
+        added = list(source.map(lambda block: None if block.hidden is None else hidden_variance(block.hidden, slopes)))
+        dispersion = dispersion if added[0] is None else dispersion + np.hstack(added)
+    return are_distinct(task.model.family, task.predictors(fit), dispersion, fit.parameters.weights, task.rows)
 
 
 def _search(setup: Setup, n_components: int) -> Search:
@@ -93,14 +130,13 @@ def _pool(task: Task, fit: Fit, n_rows: int) -> Array:
 def _samples(setup: Setup, size: int, generator: np.random.Generator) -> Iterator[Array | None]:
     """Ever larger samples of whole groups of rows. None stands for all rows."""
     n_rows, groups = setup.design.shape[0], setup.rows.groups
-    for size in (size * ROW_GROWTH**step for step in count()):
-        if 2 * size > n_rows:
-            yield None
-            return
+    while 2 * size <= n_rows:
         draws = generator.random(n_rows) if groups is None else generator.random(groups.max() + 1)[groups]
         yield np.flatnonzero(draws <= np.partition(draws, size)[size])
-        if size * ROW_GROWTH > MOST_ROWS:
+        size *= ROW_GROWTH
+        if size > MOST_ROWS:
             return
+    yield None
 
 
 def _narrowed(search: Search, design: Design, rows: Array | None, pool: Array) -> Search:

@@ -10,7 +10,7 @@ from regem.arrays import Array
 from regem.data.design import Design
 
 # t(e²) = (e² - 1)/(e² + SATURATION) is bounded, so that a few large residuals cannot set the direction.
-SATURATION = 0.5
+SATURATION = 1.2
 # The sizes to which the steps of the truncated power method cut a direction.
 POWER_STEPS = (2, 4, 6, 8)
 # Cross moments are taken with this many leading columns.

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from itertools import islice
+from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +16,9 @@ from regem.starts.splits import Split, splits
 
 logger = logging.getLogger(__name__)
 
-# A start's residuals are mostly signal, so at the full penalty no column could enter. Starts explore at this share of
-# it, with a penalty that is only mildly concave so that they do not fit the noise.
-EXPLORING_SHARE = 0.45
+# A start's residuals are mostly signal, so at the full penalty no column could enter. Starts explore at these shares of
+# it in turn, with a penalty that is only mildly concave so that they do not fit the noise.
+EXPLORING_SHARES = (0.45, 0.45, 0.33, 0.33, 0.55, 0.38, 0.27)
 EXPLORING_CONCAVITY = 4.0
 # EM steps of a start under the lighter and the full penalty, and between revisions of the working set.
 EXPLORING_STEPS = 12
@@ -29,12 +29,19 @@ ROUGH_TOLERANCE = 0.05
 # Two end points are the same if their criteria and their mixing weights are this close.
 SAME_SCORE = 1.0
 SAME_WEIGHTS = 0.01
+# The winner must be reached this often to end the search. Without a penalty, end points of nearly equal likelihood
+# are common, and starts are cheap.
+REPEATS = 2
+UNPENALISED_REPEATS = 5
 # A gain of this much over one component fewer is no accident.
 DECISIVE_GAIN = 10.0
+# A decisive winner also ends the search by outlasting PATIENCE/gain further starts: the larger the gain, the less
+# likely that it is a near miss.
+PATIENCE = 300.0
 
 
 class Candidate(NamedTuple):
-    """An end point. Tuples of the first two fields order them, with any sound one above any junk."""
+    """An end point. Any sound one ranks above any junk, and then the higher score wins."""
 
     sound: bool
     score: float
@@ -50,31 +57,39 @@ class Search:
     n_candidates: int
 
     def best_split(
-        self, parent_task: Task, parent: Candidate, n_starts: int, repeats: int, generator: np.random.Generator
+        self, parent_task: Task, parent: Candidate, n_starts: int, exact: bool, generator: np.random.Generator
     ) -> Candidate:
-        """The best of `n_starts` splits of `parent`. It stops once a decisive winner is reached `repeats` times."""
+        """The best of `n_starts` splits of `parent`. Unless that number is `exact`, a clear winner ends them early."""
         found: list[Candidate] = []
-        for split in islice(splits(parent_task, parent.fit, generator), n_starts):
+        starts = zip(splits(parent_task, parent.fit, generator), cycle(EXPLORING_SHARES))
+        for split, share in islice(starts, n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
-            found.append(self._from_split(parent.fit, split))
-            best = max(found, key=lambda candidate: candidate[:2])
-            decisive = best.sound and best.score > parent.score + DECISIVE_GAIN
-            if decisive and sum(_same(best, other) for other in found) >= repeats:
+            found.append(self._from_split(parent.fit, split, share))
+            if not exact and self._is_settled(found, parent):
                 break
-        return self.improve(best)
+        return self.improve(max(found, key=_rank))
+
+    def _is_settled(self, found: list[Candidate], parent: Candidate) -> bool:
+        best = max(found, key=_rank)
+        gain, same = best.score - parent.score, [_same(best, other) for other in found]
+        if not best.sound or gain < DECISIVE_GAIN:
+            return False
+        if not self.level:
+            return sum(same) >= UNPENALISED_REPEATS
+        return sum(same) >= REPEATS or len(found) - 1 - same.index(True) >= max(2, PATIENCE / gain)
 
     def improve(self, best: Candidate) -> Candidate:
         """Explore again from an end point for as long as that helps. Columns that a large noise level hid get in."""
         while self.level:
-            again = self.explore(best.fit.columns, best.fit.parameters)
-            if again[:2] <= (best.sound, best.score + SAME_SCORE):
+            again = self.explore(best.fit.columns, best.fit.parameters, EXPLORING_SHARES[0])
+            if _rank(again) <= (best.sound, best.score + SAME_SCORE):
                 break
             best = again
         return best
 
-    def explore(self, columns: Array, start: Parameters) -> Candidate:
+    def explore(self, columns: Array, start: Parameters, share: float) -> Candidate:
         """EM under the lighter penalty, and then as the schedule takes it to the full one."""
-        light = EXPLORING_SHARE * self.level
+        light = share * self.level
         fit = self._exploring.grow(
             columns, start, Schedule.toward(light), EXPLORING_STEPS, ROUGH_TOLERANCE, ROUND_STEPS
         )
@@ -87,7 +102,7 @@ class Search:
     def from_memberships(self, columns: Array, start: Parameters, memberships: Array, steps: int = 1) -> Fit:
         """M-steps with the responsibilities held fixed."""
         held = self._exploring.with_memberships(memberships)
-        schedule = Schedule.toward(EXPLORING_SHARE * self.level)
+        schedule = Schedule.toward(EXPLORING_SHARES[0] * self.level)
         if steps == 1:
             return held.run(columns, start, schedule, 1, None)
         return held.grow(columns, start, schedule, steps, ROUGH_TOLERANCE, 1)
@@ -96,11 +111,15 @@ class Search:
     def _exploring(self) -> Task:
         return self.task.with_model(concavity=EXPLORING_CONCAVITY) if self.level else self.task
 
-    def _from_split(self, parent: Fit, split: Split) -> Candidate:
+    def _from_split(self, parent: Fit, split: Split, share: float) -> Candidate:
         columns = np.union1d(parent.columns, split.columns)
         order = np.append(np.arange(parent.parameters.weights.size), split.parent)
         start = self.task.model.on(columns).copies(parent.on(columns), order)
-        return self.explore(columns, self.from_memberships(columns, start, split.memberships).parameters)
+        return self.explore(columns, self.from_memberships(columns, start, split.memberships).parameters, share)
+
+
+def _rank(candidate: Candidate) -> tuple[bool, float]:
+    return candidate.sound, candidate.score
 
 
 def _same(one: Candidate, other: Candidate) -> bool:

@@ -12,7 +12,7 @@ from regem.selection.columns import Fit, Task
 from regem.starts.screening import split_directions, spread_signal
 
 # Directions found for each component.
-DIRECTIONS = 8
+DIRECTIONS = 24
 # Two directions whose projections correlate beyond this give the same start.
 SAME_DIRECTION = 0.8
 # The log-odds of a split, for a row one standard deviation out in both its residual and its projection.

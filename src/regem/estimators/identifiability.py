@@ -1,0 +1,39 @@
+"""Requests for a mixture of regressions that the data cannot answer."""
+
+import warnings
+
+import numpy as np
+
+from regem.models.families import Binomial
+from regem.selection.setup import Setup
+
+
+def check_identifiable(setup: Setup, n_components: int | str) -> None:
+    """Refuse, or warn of, a model whose parameters the rows do not determine."""
+    rows, (n_rows, _) = setup.rows, setup.design.shape
+    counted = np.ones(n_rows, dtype=bool) if rows.weights is None else rows.weights > 0
+    if not setup.penalised and setup.options.family.has_noise and setup.n_candidates + 1 >= counted.sum():
+        raise ValueError(
+            f"penalty=None needs more rows than coefficients, but there are {counted.sum()} rows for "
+            f"{setup.n_candidates} columns and an intercept. Use a penalty."
+        )
+    if isinstance(n_components, str) or n_components == 1:
+        return
+    if rows.groups is not None and (n_groups := np.unique(rows.groups[counted]).size) < n_components:
+        raise ValueError(f"n_components is {n_components}, but the rows form only {n_groups} group(s).")
+    if np.unique(rows.y[counted]).size < n_components:
+        # Rows that differ have different projections on a direction in general position.
+        projections = setup.design.multiply(np.sin(np.arange(1.0, setup.design.shape[1] + 1))[None])[0]
+        n_distinct = len(np.unique(np.column_stack([rows.y, projections.round(9)])[counted], axis=0))
+        if n_distinct < n_components:
+            raise ValueError(f"n_components is {n_components}, but the data have only {n_distinct} distinct row(s).")
+    if isinstance(setup.options.family, Binomial):
+        trials = np.ones(n_rows) if rows.trials is None else rows.trials
+        most = (trials if rows.groups is None else np.bincount(rows.groups, trials)).max()
+        if most < 2 * n_components - 1:
+            warnings.warn(
+                f"{n_components} binomial components are identified only with {2 * n_components - 1} or more trials "
+                f"in a row or group, and the most here is {most:.0f}. Only the shape of the link tells them apart, so "
+                "the subgroups are not to be trusted. Pass trials or groups.",
+                stacklevel=3,
+            )
