@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from regem.covariates.factors import Factors, no_factors
-from regem.covariates.model import CovariateModel, columns_needed, combination_variance, condition, independent_columns
+from regem.covariates.model import CovariateModel, columns_needed, combination_moments, condition, independent_columns
 from regem.covariates.neighbours import Neighbours, no_neighbours
 
 P = 6
@@ -53,13 +53,14 @@ def test_conditioning_is_exact_where_the_model_is_one_gaussian(make, seed):
     coef = rng.normal(size=(2, len(columns)))
     block = X[:, columns_needed(model, columns)]
     mean, variance = condition(model, block, columns)
-    combined = combination_variance(model, block, columns, coef)
+    products, combined = combination_moments(model, block, columns, coef)
     for i, row in enumerate(X):
         exact_mean, exact_covariance = exact_conditional(model.factors.offset, covariance, row)
         exact_covariance = exact_covariance[np.ix_(columns, columns)]
         assert_allclose(mean[i], exact_mean[columns], atol=1e-9)
         assert_allclose(variance[i], np.diag(exact_covariance), atol=1e-9)
-        assert_allclose(combined[i], np.diag(coef @ exact_covariance @ coef.T), atol=1e-9)
+        assert_allclose(products[:, i], coef @ exact_mean[columns], atol=1e-9)
+        assert_allclose(combined[:, i], np.diag(coef @ exact_covariance @ coef.T), atol=1e-9)
 
 
 def test_no_columns_need_no_work():
@@ -67,4 +68,4 @@ def test_no_columns_need_no_work():
     columns = np.array([], dtype=int)
     block = np.empty((3, len(columns_needed(model, columns))))
     assert condition(model, block, columns)[0].shape == (3, 0)
-    assert_allclose(combination_variance(model, block, columns, np.empty((1, 0))), np.zeros((3, 1)))
+    assert_allclose(combination_moments(model, block, columns, np.empty((1, 0))), np.zeros((2, 1, 3)))

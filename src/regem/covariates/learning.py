@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from regem.arrays import Array
-from regem.covariates.factors import fit_factors, most_factors, no_factors, prominent_scores, split_holes, take_out
+from regem.covariates.factors import fit_factors, most_factors, no_factors, prominent_scores, take_out
 from regem.covariates.model import CovariateModel, condition, independent_columns
 from regem.covariates.neighbours import fit_neighbours
 
@@ -22,8 +22,8 @@ def learn_covariates(sample: Array) -> CovariateModel:
 
     Candidates are compared by their absolute error, which a few wild entries cannot decide.
     """
-    sample = np.array(sample, dtype=np.float32)
-    rows, held_out = _hold_out(sample)
+    sample, held_out = _shuffle_and_hold_out(np.asarray(sample, dtype=np.float32))
+    rows = slice(len(held_out))
     truth = sample[rows][held_out]
     best, least = independent_columns(sample.shape[1]), np.inf
     if len(truth) < MIN_HELD_OUT:
@@ -59,16 +59,17 @@ def _candidates(sample: Array) -> Iterator[CovariateModel]:
         scores, residuals = take_out(factors, sample)
 
 
-def _hold_out(sample: Array) -> tuple[Array, Array]:
-    """Some rows, and a mask over their observed entries.
+def _shuffle_and_hold_out(sample: Array) -> tuple[Array, Array]:
+    """A copy of the sample with its rows shuffled, and a mask over the observed entries of the first few.
 
-    The draw is made with rows and columns sorted by their content, so it follows them into any order.
+    The draws are made with rows and columns sorted by their content, so they follow them into any order.
     """
-    n_columns = sample.shape[1]
-    squares = split_holes(sample, np.float32)[0] ** 2
+    n_rows, n_columns = sample.shape
+    squares = np.square(sample)
+    np.fmax(squares, 0, out=squares)
     lengths = squares.sum(axis=1, dtype=np.float64)
     generator = np.random.default_rng(0)
-    rows = generator.permutation(np.argsort(lengths))[: max(MIN_JUDGING_ROWS, JUDGING_CELLS // n_columns)]
-    mask = np.empty((len(rows), n_columns), dtype=bool)
+    shuffled = sample[generator.permutation(np.argsort(lengths))]
+    mask = np.empty((min(n_rows, max(MIN_JUDGING_ROWS, JUDGING_CELLS // n_columns)), n_columns), dtype=bool)
     mask[:, np.argsort(np.einsum("i,ij->j", lengths, squares))] = generator.random(mask.shape) < HELD_OUT_SHARE
-    return rows, mask & ~np.isnan(sample[rows]) & squares.any(axis=0)
+    return shuffled, mask & ~np.isnan(shuffled[: len(mask)]) & squares.any(axis=0)

@@ -61,15 +61,16 @@ def condition(model: CovariateModel, block: Array, columns: Array) -> tuple[Arra
     return mean.T, model.inflation * variance.T
 
 
-def combination_variance(model: CovariateModel, block: Array, columns: Array, coef: Array) -> Array:
-    """Var[⟨x, β_k⟩] (n, K) for `coef` (K, w), given each row's observed entries.
+def combination_moments(model: CovariateModel, block: Array, columns: Array, coef: Array) -> tuple[Array, Array]:
+    """The means and variances (K, n) of ⟨x, β_k⟩ for `coef` (K, w), given each row's observed entries.
 
-    It counts the covariance between hidden entries that share factors or are neighbours.
+    The variances count the covariance between hidden entries that share factors or are neighbours.
     """
-    *_, evidence = _gather(model, block, columns)
+    mean, fitted, evidence = _gather(model, block, columns)
+    _fill(mean, fitted, *evidence)
     spread = np.zeros((len(coef), len(evidence.residuals)))
     spread[:, evidence.members[:, 0]] = coef
-    return model.inflation * np.column_stack([_combine(beta, *evidence) for beta in spread])
+    return coef @ mean, model.inflation * np.array([_combine(beta, *evidence) for beta in spread])
 
 
 def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array, Array, _Evidence]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
+from regem.datasets.draws import add_factors
 
 
 class SparseClustersData(NamedTuple):
@@ -69,10 +70,7 @@ def make_sparse_clusters(
     labels = rng.choice(n_components, n_samples, p=shares / shares.sum())
     X = rng.standard_normal((n_samples, n_features))
     if n_factors:
-        loadings = rng.standard_normal((n_factors, n_features))
-        loadings *= np.sqrt(shared_variance / (loadings**2).sum(axis=0))
-        X *= np.sqrt(1 - shared_variance)
-        X += rng.standard_normal((n_samples, n_factors)) @ loadings
+        add_factors(rng, X, n_factors, shared_variance)
     X[np.arange(n_samples)[:, None], markers[labels]] += shifts[labels]
     units = rng.lognormal(0, unit_spread, n_features)
     X *= units

@@ -14,6 +14,14 @@ def chained_normals(generator: np.random.Generator, n_rows: int, n_columns: int,
     return X
 
 
+def add_factors(generator: np.random.Generator, X: Array, n_factors: int, shared_variance: float) -> None:
+    """Give that share of the variance of X's standard normal columns to common factors, in place."""
+    loadings = generator.standard_normal((n_factors, X.shape[1]))
+    loadings *= np.sqrt(shared_variance / (loadings**2).sum(axis=0))
+    X *= np.sqrt(1 - shared_variance)
+    X += generator.standard_normal((len(X), n_factors)) @ loadings
+
+
 def sparse_vector(generator: np.random.Generator, size: int, n_nonzero: int, norm: float) -> Array:
     """A vector of the given norm, whose nonzeros have random places and signs, and sizes within a factor of two."""
     if not 1 <= n_nonzero <= size:

@@ -50,8 +50,7 @@ class EMEstimator(BaseEstimator):
         check_number("tol", self.tol, 0)
         check_flag("robust", self.robust)
         generator = private_generator(self.random_state)
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
+        self._forget()
         with _progress_shown(bool(self.verbose)), _thread_pools().limit(limits=1, user_api="blas"):
             yield generator
 
@@ -59,6 +58,10 @@ class EMEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _forget(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "converged_")

@@ -173,7 +173,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             fit = problem.fit(int(self.n_components), init)
             self._adopt(problem, fit)
             self.support_ = self.coef_.any(axis=0).reshape(self.shape_ if np.ndim(X) == 3 else -1)
-            self._label(self._predictive(storage), rows)
+            self._label(self._predictive(storage, rows), rows)
         self._record(fit.run.stop, fit.run.strengths, fit.run.log_likelihoods)
         return self
 

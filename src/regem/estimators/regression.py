@@ -4,12 +4,16 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
+from regem.covariates.table import COVARIATE_MODELS
 from regem.data.block import Block
+from regem.data.moments import require_finite
+from regem.data.storage import Storage
 from regem.estimators.identifiability import check_identifiable
-from regem.estimators.regression_base import RegressionMixtureEstimator
+from regem.estimators.regression_base import RegressionMixtureEstimator, complete_products
 from regem.estimators.structure import read_structure
 from regem.estimators.validation import (
     check_choice,
@@ -56,6 +60,9 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         Columns that enter or leave together, such as the levels of a category.
     penalty_factors : array of shape (n_features,) or dict from column to number, optional
         Multiply each column's penalty in the regressions. 0 keeps a column in, and ``numpy.inf`` out.
+    covariate_model : {"auto", "correlated", "independent"}, default="auto"
+        How a NaN in X gets its mean and variance, as in `MissingCovariateRegression`. "auto" is "correlated" if the
+        training X has holes, and otherwise "independent", which costs nothing.
     robust : bool, default=True
         Give wild rows to a faint background component. A fit with no penalty never does.
     init : array of shape (n,) or (n, K), or a fitted model, optional
@@ -83,6 +90,8 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         The gates: π(x) is the softmax of ``gating_intercept_ + gating_coef_ @ x``.
     support_ : boolean array of shape (n_features,)
         The columns that a component or a gate uses.
+    covariates_ : Covariates
+        The covariate model. Its field `missing` is each column's share of holes in training.
     labels_, outliers_ : arrays of shape (n,)
         Each training row's likeliest component, and whether the background took it.
     alpha_ : array of shape (K,)
@@ -124,6 +133,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         gating_features: Any = None,
         feature_groups: Any = None,
         penalty_factors: Any = None,
+        covariate_model: str = "auto",
         robust: bool = True,
         init: Any = None,
         n_init: int | str = "auto",
@@ -143,6 +153,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         self.gating_features = gating_features
         self.feature_groups = feature_groups
         self.penalty_factors = penalty_factors
+        self.covariate_model = covariate_model
         self.robust = robust
         self.init = init
         self.n_init = n_init
@@ -160,6 +171,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         Parameters
         ----------
         X : array or data frame of shape (n, n_features)
+            NaN marks an entry that is missing at random.
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
         groups : array of shape (n,), optional
@@ -179,7 +191,8 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             check_identifiable(setup, self.n_components)
             result = self._completed(finish(setup, *self._start(setup, generator)))
             self._adopt(result)
-            self._label(self._predictive(storage), rows)
+            self.covariates_ = setup.covariates
+            self._label(self._predictive(storage, rows), rows)
             self._record(result.stop, result.strengths, result.log_likelihoods)
         return self
 
@@ -192,6 +205,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
     def _check_options(self) -> None:
         check_choice("penalty", self.penalty, PENALTIES)
         check_choice("family", self.family, FAMILIES)
+        check_choice("covariate_model", self.covariate_model, COVARIATE_MODELS)
         check_flag("symmetric", self.symmetric)
         check_flag("equal_noise", self.equal_noise)
         if self.symmetric and self.n_components != 2:
@@ -214,6 +228,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             None if self.n_init == "auto" else int(self.n_init),
             self.max_iter,
             self.tol,
+            self.covariate_model,
         )
 
     def _tuning_rows(self, rows: Block) -> Block:
@@ -261,6 +276,11 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         self.noise_std_, self.weights_, self.background_ = result.noise_std, result.weights, result.background
         self.alpha_, self.shrunk_ = result.alphas, result.shrunk
         self.support_ = result.slopes.any(axis=0)
+
+    def _products(self, storage: Storage, slopes: Array) -> tuple[Array, Array | None]:
+        if require_finite(storage, allow_nan=True):
+            return self.covariates_.products(storage, slopes)
+        return complete_products(storage, slopes), None
 
     def _linear_model(self) -> tuple[Array, Array]:
         if self.gating_coef_ is None or self.gating_intercept_ is None:

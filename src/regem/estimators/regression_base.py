@@ -15,6 +15,7 @@ from regem.data.storage import Storage
 from regem.estimators.base import EMEstimator
 from regem.estimators.validation import validate_matrix, validate_response, validate_rows
 from regem.models.families import FAMILIES, Family
+from regem.models.hidden import blur
 from regem.models.quantiles import mixture_quantiles
 from regem.models.response import Bulk
 from regem.models.row_terms import log_prior, row_posterior, row_terms, with_offset
@@ -25,6 +26,15 @@ class Predictive(NamedTuple):
 
     predictors: Array
     dispersion: Array | float
+
+
+def complete_products(storage: Storage, slopes: Array) -> Array:
+    """slopes·Xᵀ, from only the columns with a slope if they are few."""
+    columns = np.flatnonzero(slopes.any(axis=0))
+    design = Design(storage, np.zeros(storage.shape[1]), np.ones(storage.shape[1]))
+    if 2 * columns.size > storage.shape[1]:
+        return design.multiply(slopes)
+    return np.hstack(list(design.restrict(Block(), columns).map(lambda block: slopes[:, columns] @ block.X.T)))
 
 
 class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
@@ -93,18 +103,20 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
         """The slopes, one row a linear predictor, and the intercepts."""
         return self.coef_.reshape(self.weights_.size, -1), self.intercept_
 
-    def _predictive(self, storage: Storage) -> Predictive:
+    def _products(self, storage: Storage, slopes: Array) -> tuple[Array, Array | None]:
+        """slopes·Xᵀ, and the variance that X's holes give it, or None if it has none."""
         require_finite(storage, allow_nan=False)
+        return complete_products(storage, slopes), None
+
+    def _predictive(self, storage: Storage, rows: Block) -> Predictive:
         slopes, intercepts = self._linear_model()
-        columns = np.flatnonzero(slopes.any(axis=0))
-        design = Design(storage, np.zeros(storage.shape[1]), np.ones(storage.shape[1]))
-        if 2 * columns.size > storage.shape[1]:
-            products = design.multiply(slopes)
-        else:
-            source = design.restrict(Block(), columns)
-            products = np.hstack(list(source.map(lambda block: slopes[:, columns] @ block.X.T)))
+        products, variance = self._products(storage, slopes)
+        predictors = products + intercepts[:, None]
         dispersion = self.noise_std_[:, None] ** 2 if self._family.has_noise else 1.0
-        return Predictive(products + intercepts[:, None], dispersion)
+        if variance is None:
+            return Predictive(predictors, dispersion)
+        predictors, added = blur(self._family, predictors, variance[: self.weights_.size], rows)
+        return Predictive(predictors, dispersion + added)
 
     def _read(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, trials: Any = None, offset: Any = None
@@ -114,7 +126,7 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
         storage = self._storage(X, reset=False)
         n_rows = storage.shape[0]
         rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, self.family, trials, offset)
-        return self._predictive(storage), rows if y is False else self._with_background(rows)
+        return self._predictive(storage, rows), rows if y is False else self._with_background(rows)
 
     def _with_background(self, rows: Block) -> Block:
         return rows if self.background_ is None else Bulk(*self.background_).with_background(self._family, rows)

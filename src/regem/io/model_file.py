@@ -12,8 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from regem.covariates.factors import Factors
+from regem.covariates.model import CovariateModel
+from regem.covariates.neighbours import Neighbours
+from regem.covariates.table import Covariates
 from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.low_rank import LowRankRegressionMixture
+from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
 from regem.io import limits
 from regem.io.arrays import read_member
@@ -32,6 +37,11 @@ CLASSES: dict[str, type] = {
     "sparse-gaussian-mixture": SparseGaussianMixture,
     "low-rank-regression-mixture": LowRankRegressionMixture,
     "sparse-regression-mixture": SparseRegressionMixture,
+    "missing-covariate-regression": MissingCovariateRegression,
+    "covariates": Covariates,
+    "covariate-model": CovariateModel,
+    "factors": Factors,
+    "neighbours": Neighbours,
     "encoding": Encoding,
     "recipe": Recipe,
 }

@@ -121,7 +121,9 @@ class RegressionMixture:
 
     def exposure(self, statistics: Statistics, precisions: Array) -> Array:
         """What multiplies each predictor's λ in the log-likelihood: n_k/φ_k, or n for a gate."""
-        counts = np.resize(statistics.counts, precisions.size)
+        counts = np.resize(
+            statistics.counts if statistics.hidden is None else statistics.hidden.weight, precisions.size
+        )
         counts[self.n_components :] = statistics.units.sum()
         return counts * precisions
 

@@ -88,6 +88,12 @@ def start_from_model(
     return columns, model.copies(given, np.arange(weights.size))
 
 
+def start_from_slopes(setup: Setup, slopes: Array) -> tuple[Array, Parameters]:
+    """One regression with the given slopes, through the centre of the table and as noisy as y itself."""
+    intercept = setup.bulk.center + setup.shift - slopes @ setup.design.center
+    return start_from_model(setup, slopes[None], np.array([intercept]), np.array([setup.bulk.spread]), np.ones(1))
+
+
 def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
     """Run from a start to convergence under the user's penalty."""
     options, task = setup.options, setup.task(start.weights.size)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
+from regem.covariates.design import fill
+from regem.covariates.table import Covariates
 from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.moments import column_moments
@@ -38,6 +40,7 @@ class Options(NamedTuple):
     n_init: int | None = None
     max_iter: int = 1000
     tol: float = 1e-7
+    covariate_model: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -50,20 +53,25 @@ class Setup:
     shift: float
     bulk: Bulk
     suspects: Array
+    covariates: Covariates
 
     @classmethod
     def of(cls, storage: Storage, rows: Block, options: Options) -> "Setup":
         family, moments = options.family, column_moments(storage, rows.weights)
         bulk, suspects = Bulk.of(family, rows), np.zeros(storage.shape[0], dtype=bool)
+        wild = suspects
         if options.robust and options.penalty is not None:
-            suspects = wild_in_x(storage, moments)
-            if suspects.any():
-                moments = column_moments(storage, _weights(rows) * ~suspects)
-            suspects |= bulk.far(family, rows)
+            wild = wild_in_x(storage, moments)
+            if wild.any():
+                moments = column_moments(storage, _weights(rows) * ~wild)
+            suspects = wild | bulk.far(family, rows)
         shift = bulk.center if family.has_noise else 0.0
         design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+        usable = _weights(rows) * ~wild > 0
+        covariates = Covariates.learn(design, moments.holes, usable, options.covariate_model)
+        design = fill(design, covariates.model)
         centred = Bulk(bulk.center - shift, bulk.spread)
-        return cls(design, rows._replace(y=rows.y - shift), options, shift, centred, suspects)
+        return cls(design, rows._replace(y=rows.y - shift), options, shift, centred, suspects, covariates)
 
     @property
     def penalised(self) -> bool:

@@ -1,0 +1,62 @@
+"""The covariate model in a table's own units: learning it from a table, and applying it to new rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.covariates.design import evidence_for
+from regem.covariates.learning import learn_covariates
+from regem.covariates.model import CovariateModel, combination_moments, condition, independent_columns
+from regem.data.block import Block, Source
+from regem.data.design import Design
+from regem.data.storage import Storage
+
+COVARIATE_MODELS = ("auto", "correlated", "independent")
+# The model is learned from a sample of rows: of this many entries or this share of the table, whichever is more.
+SAMPLE_ENTRIES = 2**22
+SAMPLE_SHARE = 0.05
+LEAST_SAMPLE_ROWS = 500
+MOST_SAMPLE_ROWS = 5000
+
+
+class Covariates(NamedTuple):
+    """Each column's mean, standard deviation and share of holes in training, and the model of the standardised ones."""
+
+    center: Array
+    scale: Array
+    missing: Array
+    model: CovariateModel
+
+    @classmethod
+    def learn(cls, design: Design, holes: Array, usable: Array, kind: str) -> "Covariates":
+        """Learn one of the `COVARIATE_MODELS` from the rows masked by `usable`. `holes` counts each column's NaN."""
+        n_rows, n_columns = design.shape
+        if kind == "independent" or (kind == "auto" and not design.has_holes):
+            return cls(design.center, design.scale, holes / n_rows, independent_columns(n_columns))
+        size = int(np.clip(max(SAMPLE_ENTRIES / n_columns, SAMPLE_SHARE * n_rows), LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS))
+        rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[:size])
+        model = learn_covariates(design.take(rows, None).astype(np.float32))
+        return cls(design.center, design.scale, holes / n_rows, model)
+
+    def products(self, storage: Storage, slopes: Array) -> tuple[Array, Array]:
+        """The means and variances (K, n) of ⟨x, β_k⟩ for `slopes` (K, p), given each row's observed entries."""
+        columns, model = np.flatnonzero(slopes.any(axis=0)), self.model
+        coef = slopes[:, columns] * self.scale[columns]
+        parts = self._read(storage, columns).map(lambda block: combination_moments(model, block.X, columns, coef))
+        means, variances = zip(*parts, strict=True)
+        return np.hstack(means) + (slopes @ self.center)[:, None], np.hstack(variances)
+
+    def impute(self, storage: Storage) -> Array:
+        """A float64 copy of X with conditional means in its holes."""
+        X, model, first = storage.take(None, None), self.model, 0
+        columns = np.flatnonzero(np.isnan(X).any(axis=0))
+        for mean in self._read(storage, columns).map(lambda block: condition(model, block.X, columns)[0]):
+            rows = X[first : first + len(mean)]
+            given = rows[:, columns]
+            rows[:, columns] = np.where(np.isnan(given), self.center[columns] + self.scale[columns] * mean, given)
+            first += len(mean)
+        return X
+
+    def _read(self, storage: Storage, columns: Array) -> Source:
+        return evidence_for(Design(storage, self.center, self.scale, has_holes=True), self.model, Block(), columns)
