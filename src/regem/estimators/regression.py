@@ -163,6 +163,11 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, trials: Any = None, offset: Any = None
     ) -> Self:
