@@ -37,14 +37,14 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
 
 
 def rows_per_coefficient(task: Task, fit: Fit) -> Array:
-    """For each component, its rows over its share of the nonzero coefficients."""
+    """For each component, its rows beyond the first over its share of the nonzero coefficients."""
     index = task.model.layout.on(fit.columns).index[: task.model.n_components]
     nonzero = fit.parameters.coef[: len(index)] != 0
     nonzero[:, 0] = True
     rows = fit.statistics.counts
     if task.rows.trials is not None:
         rows = rows * task.rows.trials.mean()
-    return rows / np.vecdot(nonzero, 1 / np.bincount(index.ravel())[index])
+    return (rows - 1) / np.vecdot(nonzero, 1 / np.bincount(index.ravel())[index])
 
 
 def is_sound(task: Task, fit: Fit) -> bool:

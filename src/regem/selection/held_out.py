@@ -64,8 +64,8 @@ def _with_fitted_noise(
     for remaining in reversed(range(NOISE_STEPS + 1 if model.family.has_noise else 1)):
         terms = [model.terms_at(part[0], parameters, block) for part, block in zip(parts, blocks, strict=True)]
         if remaining and model.noise is not None:
-            deviances = sum(np.vecdot(part.rows, part.deviances) for part in terms)
-            counts = sum(part.rows.sum(axis=1) for part in terms) + EMPTY
+            deviances = total(np.vecdot(part.rows, part.deviances) for part in terms)
+            counts = total(part.rows.sum(axis=1) for part in terms) + EMPTY
             if (hidden := total(map(hidden_sums, terms, blocks))) is not None:
                 deviances, counts = noise_evidence(hidden, parameters.coef[: sizes.size], 0.0, sizes)
             parameters = parameters._replace(noise_std=model.noise.estimate(deviances, counts, sizes))

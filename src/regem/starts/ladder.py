@@ -30,6 +30,8 @@ ROW_GROWTH = 5
 MOST_ROWS = 50_000
 # A rung's run on the whole table ends when its log-likelihood moves by less than this.
 COARSE_TOLERANCE = 0.5
+# A gain so large that no better fit of the parent could make it up.
+CLEAR_GAIN = 50.0
 # The most starts for the number of components asked for.
 MOST_STARTS = 50
 # The same for a rung on the way there, which need only be a fair start for the next, and for each rung of "auto"
@@ -99,7 +101,9 @@ def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
     """With more columns than rows some split always fits, so there it must also pay for its columns."""
     if not setup.penalised or setup.options.structure.symmetric:
         return False
-    return not best.sound or (setup.n_candidates > setup.design.shape[0] and best.score < parent.score)
+    if not best.sound or setup.n_candidates <= setup.design.shape[0] or best.score > parent.score + CLEAR_GAIN:
+        return not best.sound
+    return best.score < _search(setup, parent.fit.parameters.weights.size).improve(parent).score
 
 
 def _has_subgroups(setup: Setup, fit: Fit) -> bool:
@@ -108,10 +112,9 @@ def _has_subgroups(setup: Setup, fit: Fit) -> bool:
     if task.model.gated:
         return True
     dispersion = replace(task.model, dispersed=False).dispersion(fit.parameters)
-    if task.model.family.has_noise:
-        slopes, source = fit.parameters.coef, task.source(fit.columns)
-        added = list(source.map(lambda block: None if block.hidden is None else hidden_variance(block.hidden, slopes)))
-        dispersion = dispersion if added[0] is None else dispersion + np.hstack(added)
+    if task.model.family.has_noise and task.design.has_holes:
+        parts = task.source(fit.columns).map(lambda block: hidden_variance(block.hidden, fit.parameters.coef))
+        dispersion = dispersion + np.hstack(list(parts))
     return are_distinct(task.model.family, task.predictors(fit), dispersion, fit.parameters.weights, task.rows)
 
 

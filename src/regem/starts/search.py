@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
+from regem.em import Stop
 from regem.models.regression import Parameters
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
@@ -24,6 +25,9 @@ EXPLORING_CONCAVITY = 4.0
 EXPLORING_STEPS = 12
 SETTLING_STEPS = 12
 ROUND_STEPS = 3
+# At most this many of the best starts run on, for this many steps, before one is chosen.
+FINALISTS = 4
+FINALIST_STEPS = 100
 # A start has settled when its log-likelihood moves by less than this.
 ROUGH_TOLERANCE = 0.05
 # Two end points are the same if their criteria and their mixing weights are this close.
@@ -67,7 +71,18 @@ class Search:
             found.append(self._from_split(parent.fit, split, share))
             if not exact and self._is_settled(found, parent):
                 break
-        return self.improve(max(found, key=_rank))
+        return self.improve(self._winner(found))
+
+    def _winner(self, found: list[Candidate]) -> Candidate:
+        """The best end point that is still the best once it has settled. A component may only be slow to vanish."""
+        for _ in range(FINALISTS):
+            found.sort(key=_rank)
+            fit = found[-1].fit
+            if fit.stop is not Stop.ITERATION_LIMIT or np.ptp(fit.log_likelihoods[-2:]) < ROUGH_TOLERANCE / 10:
+                break
+            schedule = Schedule.toward(self.level)
+            found[-1] = self.judge(self.task.grow(*fit[:2], schedule, FINALIST_STEPS, ROUGH_TOLERANCE / 10, 10))
+        return max(found, key=_rank)
 
     def _is_settled(self, found: list[Candidate], parent: Candidate) -> bool:
         best = max(found, key=_rank)
