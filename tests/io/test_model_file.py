@@ -26,6 +26,10 @@ HOLED = X.mask(rng.random(X.shape) < 0.1)
 
 FITS = {
     "clusters": lambda: (regem.SparseGaussianMixture("auto"), HOLED),
+    "regression": lambda: (regem.SparseRegressionMixture(gating_features=["d"], shared_features=range(4, 6)), X),
+    "regression with holes": lambda: (regem.SparseRegressionMixture(penalty_factors=np.arange(6)), HOLED),
+    "missing covariates": lambda: (regem.MissingCovariateRegression(), HOLED),
+    "low rank": lambda: (regem.LowRankRegressionMixture(shape=(2, 3)), X),
     "labels as a start": lambda: (regem.SparseGaussianMixture(init=pd.Series(LABELS).map({0: "u", 1: "v"})), X),
     "model as a start": lambda: (regem.SparseGaussianMixture(init=regem.SparseGaussianMixture().fit(X)), X),
     "generator": lambda: (regem.SparseGaussianMixture(random_state=np.random.default_rng(0)), X.to_numpy()),

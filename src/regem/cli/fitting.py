@@ -123,8 +123,8 @@ def _clustering(given: SimpleNamespace, data: Dataset, _has_holes: bool) -> Any:
     return _build(regem.SparseGaussianMixture, _parameters(given, data), data, "in clustering")
 
 
-def _holes_note(holes: np.ndarray, n_rows: int, treatment: str) -> str:
-    share = holes.sum() / (n_rows * len(holes))
+def _holes_note(holes: np.ndarray, data: Dataset, treatment: str) -> str:
+    share = holes.sum() / (data.X.shape[0] * len(data.recipe.features.columns))
     return (
         f"Missing: {counted(int(holes.sum()), 'value')} ({f'{share:.1%}' if share >= 0.001 else 'under 0.1%'}) in "
         f"{counted(int((holes > 0).sum()), 'column')}. No row was dropped for that: {treatment}, "
@@ -144,7 +144,7 @@ def _run(
             data = read_for_fitting(input_from(given), choices)
             holes = count_holes(data.X)
         if holes.any():
-            data = replace(data, notes=[*data.notes, _holes_note(holes, data.X.shape[0], treatment)])
+            data = replace(data, notes=[*data.notes, _holes_note(holes, data, treatment)])
         estimator = choose(given, data, bool(holes.any()))
         with in_users_terms(data) as warnings, progress(given.quiet):
             logger.info("Fitting %s by %s", counted(data.X.shape[0], "row"), counted(len(holes), "feature"))
