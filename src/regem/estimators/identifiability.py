@@ -4,18 +4,19 @@ import warnings
 
 import numpy as np
 
+from regem.data.block import Block
+from regem.data.design import Design
 from regem.models.families import Binomial
 from regem.selection.setup import Setup
 
 
-def check_identifiable(setup: Setup, n_components: int | str) -> None:
-    """Refuse, or warn of, a model whose parameters the rows do not determine."""
-    rows, (n_rows, _) = setup.rows, setup.design.shape
-    counted = np.ones(n_rows, dtype=bool) if rows.weights is None else rows.weights > 0
-    if not setup.penalised and setup.options.family.has_noise and setup.n_candidates + 1 >= counted.sum():
+def require_enough_rows(design: Design, rows: Block, n_components: int | str, least_squares: bool) -> None:
+    """Refuse more components than distinct rows or groups, and least squares on more columns than rows."""
+    counted = np.ones(design.shape[0], dtype=bool) if rows.weights is None else rows.weights > 0
+    if least_squares and (n_columns := np.count_nonzero(design.scale)) + 1 >= counted.sum():
         raise ValueError(
             f"penalty=None needs more rows than coefficients, but there are {counted.sum()} rows for "
-            f"{setup.n_candidates} columns and an intercept. Use a penalty."
+            f"{n_columns} columns and an intercept. Use a penalty."
         )
     if isinstance(n_components, str) or n_components == 1:
         return
@@ -23,11 +24,17 @@ def check_identifiable(setup: Setup, n_components: int | str) -> None:
         raise ValueError(f"n_components is {n_components}, but the rows form only {n_groups} group(s).")
     if np.unique(rows.y[counted]).size < n_components:
         # Rows that differ have different projections on a direction in general position.
-        projections = setup.design.multiply(np.sin(np.arange(1.0, setup.design.shape[1] + 1))[None])[0]
+        projections = design.multiply(np.sin(np.arange(1.0, design.shape[1] + 1))[None])[0]
         n_distinct = len(np.unique(np.column_stack([rows.y, projections.round(9)])[counted], axis=0))
         if n_distinct < n_components:
             raise ValueError(f"n_components is {n_components}, but the data have only {n_distinct} distinct row(s).")
-    if isinstance(setup.options.family, Binomial):
+
+
+def check_identifiable(setup: Setup, n_components: int | str) -> None:
+    """Refuse, or warn of, a model whose parameters the rows do not determine."""
+    rows, (n_rows, _) = setup.rows, setup.design.shape
+    require_enough_rows(setup.design, rows, n_components, not setup.penalised and setup.options.family.has_noise)
+    if isinstance(setup.options.family, Binomial) and not isinstance(n_components, str) and n_components > 1:
         trials = np.ones(n_rows) if rows.trials is None else rows.trials
         most = (trials if rows.groups is None else np.bincount(rows.groups, trials)).max()
         if most < 2 * n_components - 1:
