@@ -16,7 +16,7 @@ from regem.arrays import Array
 from regem.data.arithmetic import PIECE_ENTRIES, row_slices
 from regem.data.block import Block
 from regem.data.design import Design
-from regem.data.moments import column_moments
+from regem.data.moments import Moments, column_moments
 from regem.data.storage import DenseStorage, Storage, parts
 
 T = TypeVar("T")
@@ -109,26 +109,27 @@ class MatrixDesign:
 
 
 def standardize_matrices(
-    storage: Storage, shape: tuple[int, int], weights: Array, robust: bool
+    storage: Storage, shape: tuple[int, int], weights: Array, robust: bool, moments: Moments | None = None
 ) -> tuple[MatrixDesign, Array]:
     """The design of X, and the rows' weights in the fit.
 
     One oversized matrix would set every scale, and could buy a singular value of its own. If `robust` it has no say
-    in the scales, and its weight falls until it has the leverage of the largest usual one.
+    in the scales, and its weight falls until it has the leverage of the largest usual one. `moments` saves a
+    pass if the caller has them.
     """
-    design = _scaled(storage, shape, weights)
+    design = _scaled(storage, shape, moments or column_moments(storage, weights))
     if robust:
         usual = np.quantile(design.mean_squares, USUAL_QUANTILE, weights=weights, method="inverted_cdf")
         if usual > 0 and design.mean_squares.max() > OVERSIZED**2 * usual:
             excess = np.maximum(design.mean_squares / (OVERSIZED**2 * usual), 1)
             usual_weights = weights * (excess == 1)
-            return _whitened(_scaled(storage, shape, usual_weights), usual_weights), weights / excess
+            design = _scaled(storage, shape, column_moments(storage, usual_weights))
+            return _whitened(design, usual_weights), weights / excess
     return _whitened(design, weights), weights
 
 
-def _scaled(storage: Storage, shape: tuple[int, int], weights: Array) -> MatrixDesign:
+def _scaled(storage: Storage, shape: tuple[int, int], moments: Moments) -> MatrixDesign:
     """Divide entry (j, l) by √(a_j·b_l), the closest such product to the variances of the entries that vary."""
-    moments = column_moments(storage, weights)
     variances = moments.std.reshape(shape) ** 2
     by_row, by_column = np.ones((shape[0], 1)), np.ones((1, shape[1]))
     for _ in range(SCALING_TURNS):

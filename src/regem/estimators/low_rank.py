@@ -12,11 +12,13 @@ from regem.data.design import SMALL_ENTRIES
 from regem.data.matrices import StackStorage
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
+from regem.estimators.identifiability import require_enough_rows
+from regem.estimators.matrix import validate_matrix
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.validation import (
     check_choice,
     check_flag,
-    validate_matrix,
+    effective_weights,
     validate_memberships,
     validate_response,
     validate_rows,
@@ -53,7 +55,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         A start of one's own: labels of shape (n,), responsibilities of shape (n, K), or a fitted model.
     n_init : int or "auto", default="auto"
         The number of cold starts. "auto" goes on until two agree, up to six.
-    max_iter : int, default=500
+    max_iter : int, default=1000
         The most EM steps.
     tol : float, default=1e-6
         EM ends when the mean log-likelihood of a row moves by no more than this.
@@ -76,7 +78,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         Of shapes (p1, rank), (rank,) and (p2, rank): ``coef_[k] = left * singular_values @ right.T``. The factors have
         orthonormal columns, and the largest entry of each left one is positive.
     intercept_, noise_std_, weights_ : ndarrays of shape (K,)
-        The b_k, σ_k and π_k.
+        The b_k, σ_k and π_k. If held-out rows chose the nuclear norm, σ_k is the error of its predictions on them.
     penalty_ : {"mcp", "nuclear", None}
         The penalty of the final fit.
     alpha_ : ndarray of shape (K,)
@@ -120,7 +122,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         shape: tuple[int, int] | None = None,
         init: Any = None,
         n_init: int | str = "auto",
-        max_iter: int = 500,
+        max_iter: int = 1000,
         tol: float = 1e-6,
         robust: bool = True,
         verbose: bool | int = False,
@@ -157,7 +159,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         y : array of shape (n,)
             The response.
         sample_weight : array of shape (n,), optional
-            How many times each row counts.
+            How many times each row counts. With alpha="auto" only their ratios matter.
         groups : array of shape (n,), optional
             Rows with the same label, such as the trials of one subject, belong to one component.
         """
@@ -167,10 +169,16 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             storage = self._storage(X, reset=True)
             n_rows = storage.shape[0]
             rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, "gaussian")
-            require_finite(storage, allow_nan=False)
+            self._require_complete(storage)
             init = self._init(n_rows)
-            problem = Problem.of(storage, self.shape_, rows, options, generator)
-            fit = problem.fit(int(self.n_components), init)
+            self_tuned = options.alpha is None and options.penalty is not None
+            tuning_rows = rows._replace(weights=effective_weights(rows.weights)) if self_tuned else rows
+            problem = Problem.of(storage, self.shape_, tuning_rows, options, generator)
+            require_enough_rows(problem.block.X.entries, rows, self.n_components, self.penalty is None)
+            if self.n_components == "auto":
+                fit, self.selection_ = problem.choose_components()
+            else:
+                fit = problem.fit(int(self.n_components), init)
             self._adopt(problem, fit)
             self.support_ = self.coef_.any(axis=0).reshape(self.shape_ if np.ndim(X) == 3 else -1)
             self._label(self._predictive(storage, rows), rows)
@@ -181,8 +189,8 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         check_choice("penalty", self.penalty, ("auto", "mcp", "nuclear", None))
         check_flag("symmetric", self.symmetric)
         check_flag("equal_noise", self.equal_noise)
-        if self.symmetric and self.n_components not in (2, "auto"):
-            raise ValueError(f"symmetric=True needs two components, but n_components is {self.n_components}.")
+        if self.symmetric and self.n_components != 2:
+            raise ValueError(f"symmetric=True needs n_components=2; got {self.n_components!r}.")
         if self.penalty is None and self.alpha not in ("auto", 0):
             raise ValueError(f"alpha={self.alpha} has no penalty to act on: penalty is None.")
         return Options(
@@ -210,6 +218,15 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             raise ValueError(f"init has coefficients of shape {self.init.coef_.shape}, but this fit needs {wanted}.")
         return Parameters(self.init.coef_, self.init.intercept_, self.init.noise_std_, self.init.weights_)
 
+    def _require_complete(self, storage: Storage) -> None:
+        try:
+            require_finite(storage, allow_nan=False)
+        except ValueError as error:
+            raise ValueError(
+                f"{error} Columns count the entries of a {self.shape_} matrix row by row. A low-rank fit needs "
+                "complete matrices: fill that entry in, or leave its matrix out."
+            ) from None
+
     def _adopt(self, problem: Problem, fit: Fit) -> None:
         """Set the fitted parameters, in the user's units and in order of falling weight."""
         order = np.argsort(-fit.run.parameters.weights, kind="stable")
@@ -220,7 +237,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         self.left_factors_, self.singular_values_, self.right_factors_ = map(list, factors)
         self.penalty_ = self.penalty and ("mcp" if np.isfinite(fit.model.concavity) else "nuclear")
         self.alpha_ = fit.strengths[order]
-        self.background_ = np.array(problem.bulk) if problem.options.robust else None
+        self.background_ = np.array(problem.bulk) if fit.run.statistics.block.background is not None else None
 
     def _storage(self, X: Any, reset: bool) -> Storage:
         """X with one flattened matrix a row. Records or checks the shape of the matrices."""

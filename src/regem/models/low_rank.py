@@ -16,7 +16,7 @@ from regem.data.block import Block
 from regem.data.matrices import MatrixDesign
 from regem.em import Surrogate
 from regem.models.families import FAMILIES
-from regem.models.noise import NoiseRule
+from regem.models.noise import LEAST_FREE_SHARE, NoiseRule
 from regem.models.row_terms import EMPTY, RowTerms, row_terms
 from regem.penalties.nuclear import Nuclear, singular_values
 from regem.solvers.proximal import proximal_gradient
@@ -166,6 +166,22 @@ class LowRankMixture:
         thresholds = strength * self.reweighted(values, strength, n_rows, shape).factors
         shares = [_used_share(layer_sizes(shape) / n, s, t) for n, s, t in zip(n_rows, values, thresholds, strict=True)]
         return 1 + statistics.counts * (self.ties**2 @ shares)
+
+    def held_out(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
+        """Each row's predictors under the fit that leaves it out, and the variances of y about them. Both are (K, n).
+
+        A row of typical size moves its own predictor by v·r_ik·e_ik, with v = d/(m - d) for d degrees of freedom. m is
+        the component's rows less the information that their unknown memberships cost, Σ_i r_ik·(1 - r_ik)·e_ik²/σ_k².
+        """
+        block, variances = statistics.block, parameters.noise_std[:, None] ** 2
+        assert block.weights is not None
+        predictors = self.predictors(parameters, block.X)
+        residuals, shares = block.y - predictors, statistics.rows / np.where(block.weights > 0, block.weights, 1)
+        informed = statistics.counts - np.vecdot(statistics.rows * (1 - shares), residuals**2 / variances)
+        used = self.degrees_of_freedom(parameters, statistics)
+        errors = (used / np.maximum(informed - used, LEAST_FREE_SHARE * statistics.counts))[:, None]
+        errors = errors * block.X.mean_squares
+        return predictors - errors * shares * residuals, variances * (1 + errors)
 
     def _information(self, parameters: Parameters, statistics: Statistics) -> Array:
         """Σ n_k/σ_k² over the components that each free matrix feeds."""

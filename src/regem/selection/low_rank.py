@@ -1,7 +1,9 @@
 """The whole fit of a low-rank mixture: standardise, start, run EM and tune the penalty."""
 
+import logging
 import math
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,14 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.data.matrices import standardize_matrices
+from regem.data.moments import column_moments
 from regem.data.storage import Storage
-from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, tie_matrix, tied
+from regem.em import Stop
+from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, tie_matrix, tied, total_weight
 from regem.models.noise import NoiseRule
 from regem.models.response import Bulk
+from regem.models.row_terms import row_terms
+from regem.selection.components import Rung, choose
 from regem.selection.low_rank_strength import (
     CONCAVITY,
     Fit,
@@ -22,7 +28,20 @@ from regem.selection.low_rank_strength import (
     fit_memberships,
     leaves_only_noise,
 )
+from regem.selection.one_population import are_distinct
+from regem.selection.regression import MOST_WILD_SHARE
 from regem.starts.low_rank import blank_start, cold_start
+from regem.starts.suspects import wild_in_x
+
+logger = logging.getLogger(__name__)
+
+# A component with this many degrees of freedom a row interpolates its rows, and its likelihood means nothing.
+SATURATION = 0.9
+# A fit that only ranks the numbers of components ends at this change of the log-likelihood a row, or these steps.
+RUNG_TOL = 1e-3
+RUNG_STEPS = 30
+# An intercept, a noise level and a weight.
+PARAMETERS_PER_COMPONENT = 3
 
 
 class Options(NamedTuple):
@@ -55,7 +74,11 @@ class Problem:
     ) -> "Problem":
         bulk = Bulk.of(GAUSSIAN, rows)
         weights = np.ones(rows.y.size) if rows.weights is None else rows.weights
-        design, weights = standardize_matrices(storage, shape, weights, options.robust)
+        moments = column_moments(storage, weights)
+        wild = wild_in_x(storage, moments) & options.robust
+        design, weights = standardize_matrices(
+            storage, shape, weights * ~wild, options.robust, None if wild.any() else moments
+        )
         block = tame = rows._replace(X=design, weights=weights)
         if options.robust:
             block = bulk.with_background(GAUSSIAN, block)
@@ -64,11 +87,37 @@ class Problem:
 
     def fit(self, n_components: int, init: Parameters | Array | None = None) -> Fit:
         """The fit from `init`, which is parameters in the user's units or responsibilities, or from a cold start."""
-        options, model = self.options, self._model(n_components)
-        current = fit(model, self.block, self._start(model, init), options.max_iter, options.tol)
-        if options.alpha is not None or options.penalty in (None, "mcp") or leaves_only_noise(current, self.noise):
+        model = self._model(n_components)
+        return self._finish(model, self._start(model, init))
+
+    def choose_components(self) -> tuple[Fit, dict[str, Array]]:
+        """The fit with the best number of components, and the record of the numbers tried."""
+        best, record = choose(map(self._rung, count(1)))
+        return self._finish(best.model, best.run.parameters), record
+
+    def _finish(self, model: LowRankMixture, start: Parameters) -> Fit:
+        options, block = self.options, self.block
+        current = fit(model, block, start, options.max_iter, options.tol)
+        if current.run.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * total_weight(block):
+            block = self.tame._replace(background=None)
+            current = fit(model, block, start, options.max_iter, options.tol)
+        if model.unit is not None:
+            saturated = (current.degrees_of_freedom > SATURATION * current.run.statistics.counts).any()
+            return replace(current, run=replace(current.run, stop=Stop.SATURATED)) if saturated else current
+        if options.penalty == "mcp" or leaves_only_noise(current, self.noise):
             return current
-        return choose_by_held_out(current, self.block, options.max_iter, options.tol, self.generator)
+        return choose_by_held_out(current, block, options.max_iter, options.tol, self.generator)
+
+    def _rung(self, n_components: int) -> Rung[Fit]:
+        """A rough fit, scored by its held-out likelihood less BIC's charge for the parameters outside the matrices."""
+        model, block = self._model(n_components), self.block
+        rough = fit(model, block, self._start(model, None), min(RUNG_STEPS, self.options.max_iter), RUNG_TOL)
+        parameters = rough.run.parameters
+        arguments = (GAUSSIAN, *model.held_out(parameters, rough.run.statistics), parameters.weights)
+        charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(total_weight(block), 2)) / 2
+        score = row_terms(*arguments, block).log_likelihood - charge
+        logger.info("%d components: score %.1f", n_components, score)
+        return Rung(rough, score, lambda: are_distinct(*arguments, block._replace(X=None)))
 
     def _model(self, n_components: int) -> LowRankMixture:
         options, ties = self.options, tie_matrix(n_components, self.options.symmetric)
