@@ -69,7 +69,7 @@ def test_every_operation_agrees_with_numpy(name, holes, read, tmp_path, tiny_lim
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
-@given(st.integers(1, 9), st.sampled_from([1, 2, 5, 1030]), st.integers(1, 5), st.booleans(), st.sampled_from("CF"))
+@given(st.integers(1, 9), st.sampled_from([1, 2, 5, 8200]), st.integers(1, 5), st.booleans(), st.sampled_from("CF"))
 def test_the_loops_reach_every_edge(short, long, n_vectors, tall, order):
     rng = np.random.default_rng(short)
     n_rows, n_columns = (long, short) if tall else (short, long)

@@ -1,8 +1,9 @@
 """Compiled sums over a NumPy block, which centre each entry in float64 as they read it and make no copy.
 
 The loops follow memory. A line is a row of a C-ordered block or a column of a Fortran-ordered one, so that a loop
-along the lines and a loop across them serve both products in both layouts. Each reads four lines at once, which
-keeps the memory bus full. A last group that overhangs the edge repeats a line, with a weight of 0 or into a margin.
+along the lines and a loop across them serve both products in both layouts. They read four lines at once, which
+keeps the memory bus full, for three vectors at once. A last group that overhangs the edge repeats a line, with a weight
+of 0 or into a margin.
 """
 
 from typing import NamedTuple
@@ -12,8 +13,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from regem.arrays import Array, compiled
 
-# Four stretches of this many entries stay in the fastest cache while every vector reads them.
-TILE = 1024
+# Four stretches of this many entries stay in the cache while every vector reads them.
+TILE = 8192
 # A block of at most this many entries is converted to float64, which saves compiling the loops for its type.
 CONVERTED_ENTRIES = 2**19
 
@@ -87,8 +88,8 @@ def _four(lines: Lines, first: int, begin: int, end: int) -> tuple[Array, Array,
 
 @compiled
 def _padded(values: Array) -> Array:
-    """The matrix with a margin of zeros: one row and three columns."""
-    padded = np.zeros((values.shape[0] + 1, values.shape[1] + 3))
+    """The matrix with a margin of zeros: two rows and three columns."""
+    padded = np.zeros((values.shape[0] + 2, values.shape[1] + 3))
     for k in range(values.shape[0]):
         for i in range(values.shape[1]):
             padded[k, i] = values[k, i]
@@ -106,41 +107,51 @@ def _across(lines: Lines, vectors: Array, line_center: Array, place_center: Arra
             end = min(begin + TILE, lines.length)
             a, b, c, d = _four(lines, i, begin, end)
             center = place_center[begin:end]
-            for k in range(0, vectors.shape[0], 2):
-                upper, lower = sums[k, begin:end], sums[k + 1, begin:end]
+            for k in range(0, vectors.shape[0], 3):
+                upper, middle, lower = sums[k, begin:end], sums[k + 1, begin:end], sums[k + 2, begin:end]
                 u0, u1, u2, u3 = v[k, i], v[k, i + 1], v[k, i + 2], v[k, i + 3]
-                l0, l1, l2, l3 = v[k + 1, i], v[k + 1, i + 1], v[k + 1, i + 2], v[k + 1, i + 3]
+                if k + 1 == vectors.shape[0]:  # Writing the margin would cost a third more.
+                    for t in range(center.size):
+                        p, q = deviation(a[t], center[t] + e, squared), deviation(b[t], center[t] + f, squared)
+                        r, s = deviation(c[t], center[t] + g, squared), deviation(d[t], center[t] + h, squared)
+                        upper[t] += u0 * p + u1 * q + u2 * r + u3 * s
+                    break
+                m0, m1, m2, m3 = v[k + 1, i], v[k + 1, i + 1], v[k + 1, i + 2], v[k + 1, i + 3]
+                l0, l1, l2, l3 = v[k + 2, i], v[k + 2, i + 1], v[k + 2, i + 2], v[k + 2, i + 3]
                 for t in range(center.size):
                     p, q = deviation(a[t], center[t] + e, squared), deviation(b[t], center[t] + f, squared)
                     r, s = deviation(c[t], center[t] + g, squared), deviation(d[t], center[t] + h, squared)
                     upper[t] += u0 * p + u1 * q + u2 * r + u3 * s
+                    middle[t] += m0 * p + m1 * q + m2 * r + m3 * s
                     lower[t] += l0 * p + l1 * q + l2 * r + l3 * s
-    return sums[:-1]
+    return sums[:-2]
 
 
 @compiled
 def _along(lines: Lines, vectors: Array, line_center: Array, place_center: Array, squared: bool) -> Array:
     """sums_ki = Σ_t vectors_kt·deviation(x_it, line_center_i + place_center_t), for line i and place t."""
     shift, last = _padded(line_center.reshape(1, -1))[0], vectors.shape[0] - 1
-    sums = np.zeros((vectors.shape[0] + 1, lines.number + 3))
+    sums = np.zeros((vectors.shape[0] + 2, lines.number + 3))
     for i in range(0, lines.number, 4):
         e, f, g, h = shift[i], shift[i + 1], shift[i + 2], shift[i + 3]
         for begin in range(0, lines.length, TILE):
             end = min(begin + TILE, lines.length)
             a, b, c, d = _four(lines, i, begin, end)
             center = place_center[begin:end]
-            for k in range(0, vectors.shape[0], 2):
-                upper, lower = vectors[k, begin:end], vectors[min(k + 1, last), begin:end]
-                u0 = u1 = u2 = u3 = l0 = l1 = l2 = l3 = 0.0
+            for k in range(0, vectors.shape[0], 3):
+                upper = vectors[k, begin:end]
+                middle, lower = vectors[min(k + 1, last), begin:end], vectors[min(k + 2, last), begin:end]
+                u0 = u1 = u2 = u3 = m0 = m1 = m2 = m3 = l0 = l1 = l2 = l3 = 0.0
                 for t in range(center.size):
                     p, q = deviation(a[t], center[t] + e, squared), deviation(b[t], center[t] + f, squared)
                     r, s = deviation(c[t], center[t] + g, squared), deviation(d[t], center[t] + h, squared)
                     u0, u1, u2, u3 = u0 + upper[t] * p, u1 + upper[t] * q, u2 + upper[t] * r, u3 + upper[t] * s
+                    m0, m1, m2, m3 = m0 + middle[t] * p, m1 + middle[t] * q, m2 + middle[t] * r, m3 + middle[t] * s
                     l0, l1, l2, l3 = l0 + lower[t] * p, l1 + lower[t] * q, l2 + lower[t] * r, l3 + lower[t] * s
-                for j, (above, below) in enumerate(((u0, l0), (u1, l1), (u2, l2), (u3, l3))):
-                    sums[k, i + j] += above
-                    sums[k + 1, i + j] += below
-    return sums[:-1, :-3]
+                for j, patch in enumerate(((u0, m0, l0), (u1, m1, l1), (u2, m2, l2), (u3, m3, l3))):
+                    for own in range(3):
+                        sums[k + own, i + j] += patch[own]
+    return sums[:-2, :-3]
 
 
 @compiled
