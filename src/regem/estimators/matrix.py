@@ -49,7 +49,7 @@ def _dask_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: int
 
     header = None
     if hasattr(X, "columns"):
-        header = _numeric_frame(X.head(least_rows, npartitions=1))
+        header = _numeric_frame(X.head(0))
         X = X.map_partitions(_numeric_frame, meta=header).astype(np.float64).to_dask_array()
     if np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()

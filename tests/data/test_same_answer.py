@@ -1,0 +1,59 @@
+"""Every estimator gives the same answer from every storage."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from storages import STORAGES
+
+import regem
+from regem import datasets
+
+
+def flattened(data):
+    return data._replace(X=data.X.reshape(len(data.X), -1))
+
+
+# The estimator, its data and the attribute that holds its answer.
+JOBS = {
+    "regression": (regem.SparseRegressionMixture, datasets.make_regression_mixture(200, 40, n_informative=3), "coef_"),
+    "clustering": (regem.SparseGaussianMixture, datasets.make_sparse_clusters(120, 40), "means_"),
+    "missing": (regem.MissingCovariateRegression, datasets.make_missing_covariates(150, 30), "coef_"),
+    "low-rank": (
+        lambda: regem.LowRankRegressionMixture(1, shape=(4, 5)),
+        flattened(datasets.make_low_rank_mixture(150, (4, 5), 1, rank=1)),
+        "coef_",
+    ),
+}
+
+
+def answer(job, X):
+    estimator, data, attribute = JOBS[job]
+    fitted = estimator().fit(X, getattr(data, "y", None))
+    return getattr(fitted, attribute), fitted.predict(X)
+
+
+@cache
+def reference(job):
+    return answer(job, JOBS[job][1].X)
+
+
+def assert_same(found, expected):
+    for values, wanted in zip(found, expected, strict=True):
+        assert type(values) is np.ndarray
+        assert_allclose(values, wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("storage", STORAGES)
+@pytest.mark.parametrize("job", JOBS)
+def test_every_storage_gives_the_same_answer(job, storage, tmp_path):
+    assert_same(answer(job, STORAGES[storage](JOBS[job][1].X, tmp_path)), reference(job))
+
+
+@pytest.mark.parametrize("storage", ["c-order", "fortran", "csr"])
+@pytest.mark.parametrize("job", JOBS)
+def test_the_paths_of_large_data_give_it_too(job, storage, tmp_path, request):
+    expected = reference(job)
+    request.getfixturevalue("tiny_limits")
+    assert_same(answer(job, STORAGES[storage](JOBS[job][1].X, tmp_path)), expected)
