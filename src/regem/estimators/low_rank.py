@@ -89,7 +89,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         The entries with a nonzero coefficient. A low-rank matrix has few zeros, so this is mostly all or nothing.
     labels_, outliers_ : ndarrays of shape (n,)
         Each training row's likeliest component, and whether it was set aside as wild.
-    background_ : ndarray of shape (2,) or None
+    background_ : ndarray of shape (3,) or None
         The centre and spread of the faint component that takes wild rows.
     n_components_ : int
         K.

@@ -88,8 +88,8 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
         The final λ.
     shrunk_ : bool
         Whether the coefficients come from a convex penalty, which shrinks them toward zero.
-    background_ : array of shape (2,) or None
-        The centre and spread of the background component.
+    background_ : array of shape (3,) or None
+        The centre, spread and faintness of the background component.
     log_likelihood_ : float
         That of y given the observed covariates: the total on the training rows, constants included.
     converged_ : bool

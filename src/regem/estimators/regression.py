@@ -99,8 +99,8 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         Each component's final λ.
     shrunk_ : bool
         Whether the coefficients come from a convex penalty, which shrinks them toward zero.
-    background_ : array of shape (2,) or None
-        The centre and spread of the background component.
+    background_ : array of shape (3,) or None
+        The centre, spread and faintness of the background component.
     n_components_ : int
     selection_ : dict of arrays
         After "auto": each number of components tried, its score, and whether its components were distinct.

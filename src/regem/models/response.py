@@ -18,10 +18,14 @@ NOISE_FLOOR = 1e-6
 
 
 class Bulk(NamedTuple):
-    """The centre and spread of y on the linear predictor's scale. A few wild rows move neither."""
+    """The centre and spread of y on the linear predictor's scale. A few wild rows move neither.
+
+    `faintness` is taken off the background's log-density.
+    """
 
     center: float
     spread: float
+    faintness: float = 0.0
 
     @classmethod
     def of(cls, family: Family, rows: Block) -> "Bulk":
@@ -40,7 +44,7 @@ class Bulk(NamedTuple):
         return np.exp(linked - linked.max()) > FAR * np.exp(_quantile(linked, 0.99, rows.weights) - linked.max())
 
     def with_background(self, family: Family, rows: Block) -> Block:
-        return rows._replace(background=family.background(rows, self.center, self.spread))
+        return rows._replace(background=family.background(rows, self.center, self.spread) - self.faintness)
 
     def noise_floor(self, rows: Block, n_components: int) -> float:
         """The least noise level of a Gaussian component.

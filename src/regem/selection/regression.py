@@ -16,6 +16,7 @@ from regem.selection.columns import Task, move
 from regem.selection.held_out import held_out
 from regem.selection.setup import Setup
 from regem.selection.strength import Choice, best_on_path, denser_if_better, equivalent_alpha
+from regem.selection.tails import HEAVY_TAIL_FAINTNESS, has_heavy_tails
 from regem.starts.ladder import first_rung
 from regem.starts.search import Search
 
@@ -98,6 +99,10 @@ def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
     """Run from a start to convergence under the user's penalty."""
     options, task = setup.options, setup.task(start.weights.size)
     logger.info("finishing the best start")
+    single = start.weights.size == 1 and options.family.has_noise
+    if single and task.rows.background is not None and has_heavy_tails(task, columns, start):
+        setup = replace(setup, bulk=setup.bulk._replace(faintness=HEAVY_TAIL_FAINTNESS))
+        task = setup.task(1)
     choice = _penalised(setup, task, columns, start)
     if task.rows.background is not None and choice.fit.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * task.n_rows:
         rows = setup.starting_task(1).rows._replace(background=None)
@@ -159,7 +164,7 @@ def _in_users_units(setup: Setup, choice: Choice, noise_std: Array, shrunk: bool
     slopes = coef[:, 1:] * design.inverse_scale + 0.0
     intercepts = coef[:, 0] - slopes @ design.center
     intercepts[: order.size] += setup.shift
-    background = np.array([setup.bulk.center + setup.shift, setup.bulk.spread])
+    background = np.array(setup.bulk._replace(center=setup.bulk.center + setup.shift))
     return Result(
         slopes,
         intercepts,

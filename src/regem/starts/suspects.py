@@ -12,6 +12,8 @@ MOST_COLUMNS = 50
 # An entry is wild at this multiple of the distance within which BULK_QUANTILE of its column lies.
 WILD_MULTIPLE = 30.0
 BULK_QUANTILE = 0.9
+# But not if as many entries lie between this multiple and that one: a long tail, such as of cities' sizes, leads there.
+TAIL_MULTIPLE = 6.0
 # If more than this share of the rows is wild, heavy tails are simply what the columns are like.
 MOST_WILD_SHARE = 0.03
 
@@ -27,5 +29,7 @@ def wild_in_x(storage: Storage, moments: Moments) -> Array:
     part = storage.take(None, np.sort(columns[np.argsort(-share[columns])[:MOST_COLUMNS]]))
     distances = np.nan_to_num(np.abs(part - np.nanmedian(part, axis=0)))
     bulk = np.quantile(distances, BULK_QUANTILE, axis=0)
-    wild = ((distances > WILD_MULTIPLE * bulk) & (bulk > 0)).sum(axis=1) > 0
+    far = distances > WILD_MULTIPLE * bulk
+    isolated = (distances > TAIL_MULTIPLE * bulk).sum(axis=0) < 2 * far.sum(axis=0)
+    wild = (far & isolated & (bulk > 0)).any(axis=1)
     return wild & (wild.sum() <= max(1, MOST_WILD_SHARE * n_rows))

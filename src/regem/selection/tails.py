@@ -1,0 +1,34 @@
+"""Whether the far residuals of one regression are wild rows, or the tail of its noise."""
+
+import math
+
+import numpy as np
+from scipy.special import ndtr
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.models.regression import Parameters
+from regem.selection.columns import Task
+
+# The shoulder of the noise, in standard deviations: rare for a normal, and short of where the background takes over.
+SHOULDER = (2.8, 4.5)
+# The shoulder is crowded if it holds this many standard errors more rows than normal noise would put there.
+CROWDED = 3.0
+# Under heavy tails the background's log-density falls by this much, so that a row is wild from about 10 standard
+# deviations on. Trimming at 4.5 would cut off the rows that a regression for the mean most needs.
+HEAVY_TAIL_FAINTNESS = 40.0
+
+
+def has_heavy_tails(task: Task, columns: Array, parameters: Parameters) -> bool:
+    """Whether the shoulder of a one-component Gaussian fit is crowded. Wild rows alone leave it nearly empty."""
+    model = task.model.on(columns)
+
+    def counts(block: Block) -> Array:
+        terms = model.row_terms(parameters, block)
+        squares = terms.deviances if terms.discounts is None else terms.deviances * terms.discounts
+        sizes = np.sqrt(squares[0]) / parameters.noise_std[0]
+        return np.array([terms.rows[0] @ ((sizes > SHOULDER[0]) & (sizes < SHOULDER[1])), terms.rows.sum()])
+
+    found, n_rows = task.source(columns).sum(counts)
+    expected = 2 * ndtr(-SHOULDER[0]) * n_rows
+    return bool(found > expected + CROWDED * math.sqrt(expected))
