@@ -52,3 +52,10 @@ def is_sound(task: Task, fit: Fit) -> bool:
     return fit.stop not in (Stop.NOT_FINITE, Stop.SATURATED) and bool(
         rows_per_coefficient(task, fit).min() >= ROWS_PER_COEFFICIENT
     )
+
+
+def count_sizes(task: Task, fit: Fit, strength: float, low: float, high: float) -> int:
+    """The number of slopes between `low` and `high` times the size at which they would enter."""
+    information = task.model.information(fit.statistics, task.model.precisions(fit.parameters))
+    sizes = np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None] / strength
+    return int(np.count_nonzero((sizes > low) & (sizes < high)))

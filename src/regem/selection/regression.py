@@ -30,8 +30,6 @@ MOST_WILD_SHARE = 0.1
 ROUND_STEPS = 25
 # A component that spends this share of its rows on coefficients only reproduces them.
 INTERPOLATING = 0.97
-# M-steps that turn a user's memberships into parameters.
-HELD_STEPS = 8
 
 
 class Result(NamedTuple):
@@ -70,7 +68,8 @@ def start_from_memberships(setup: Setup, memberships: Array) -> tuple[Array, Par
     """The working set and parameters that fit given responsibilities."""
     task, single = setup.starting_task(memberships.shape[1]), first_rung(setup).fit
     start = task.model.on(single.columns).copies(single.parameters, np.zeros(memberships.shape[1], dtype=np.intp))
-    fit = Search(task, setup.level, setup.n_candidates).from_memberships(single.columns, start, memberships, HELD_STEPS)
+    search = Search(task, setup.level, setup.n_candidates)
+    fit = search.from_memberships(single.columns, start, memberships)
     return fit.columns, fit.parameters
 
 

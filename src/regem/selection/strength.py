@@ -10,6 +10,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
+from regem.selection.criterion import count_sizes
 from regem.selection.folds import cross_validated
 from regem.selection.held_out import HeldOut, held_out
 
@@ -56,7 +57,7 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     sparse_score = held.log_likelihood + DENSE_MARGIN
     # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
-    doubt = _count_sizes(sparse, 0, SECURE) * sparse.strength**2 / 2
+    doubt = count_sizes(*sparse, 0, SECURE) * sparse.strength**2 / 2
     if sparse_score - doubt < score <= sparse_score and sparse.task.design.shape[0] <= MOST_VALIDATED_ROWS:
         task = sparse.task.with_memberships(held.memberships)
         sparse_score = cross_validated(task, sparse.fit, sparse.strength) + DENSE_MARGIN
@@ -121,13 +122,5 @@ def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
     task = task.with_model(layout=replace(layout, factors=factors))
     columns, strength = np.flatnonzero(pull > share), share * sparse.strength
     probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)
-    unshrunk = _count_sizes(sparse, sparse.task.model.concavity, math.inf)
+    unshrunk = count_sizes(*sparse, sparse.task.model.concavity, math.inf)
     return held_out(task, probe, strength).log_likelihood > held.log_likelihood + unshrunk
-
-
-def _count_sizes(sparse: Choice, low: float, high: float) -> int:
-    """The number of slopes between `low` and `high` times the size at which they would enter."""
-    model, fit = sparse.task.model, sparse.fit
-    information = model.information(fit.statistics, model.precisions(fit.parameters))
-    sizes = np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None] / sparse.strength
-    return int(np.count_nonzero((sizes > low) & (sizes < high)))

@@ -98,12 +98,12 @@ def _single(setup: Setup, first: Candidate) -> Candidate:
 
 
 def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
-    """With more columns than rows some split always fits, so there it must also pay for its columns."""
+    """With more columns than rows some split always fits, so there it must also win decisively."""
     if not setup.penalised or setup.options.structure.symmetric:
         return False
     if not best.sound or setup.n_candidates <= setup.design.shape[0] or best.score > parent.score + CLEAR_GAIN:
         return not best.sound
-    return best.score < _search(setup, parent.fit.parameters.weights.size).improve(parent).score
+    return best.score < _search(setup, parent.fit.parameters.weights.size).improve(parent).score + DECISIVE_GAIN
 
 
 def _has_subgroups(setup: Setup, fit: Fit) -> bool:

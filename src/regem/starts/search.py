@@ -6,13 +6,14 @@ from itertools import cycle, islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from regem.arrays import Array
 from regem.em import Stop
 from regem.models.regression import Parameters
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
-from regem.selection.criterion import extended_bic, is_sound
+from regem.selection.criterion import count_sizes, extended_bic, is_sound
 from regem.starts.splits import Split, splits
 
 logger = logging.getLogger(__name__)
@@ -21,13 +22,26 @@ logger = logging.getLogger(__name__)
 # it in turn, with a penalty that is only mildly concave so that they do not fit the noise.
 EXPLORING_SHARES = (0.45, 0.45, 0.33, 0.33, 0.55, 0.38, 0.27)
 EXPLORING_CONCAVITY = 4.0
+# Many moderate coefficients hide each other in the noise level. Where the rows leave room for noise columns, some
+# starts explore under a lighter penalty still, and for longer. So does an end point with CROWDED coefficients under
+# MARGINAL times the size at which they enter.
+NOISE_ROOM = 0.25
+MOST_NOISE_COLUMNS = 200
+LEAST_SHARE = 0.05
+DENSE_STEPS = 40
+MARGINAL = 2.0
+CROWDED = 2
 # EM steps of a start under the lighter and the full penalty, and between revisions of the working set.
 EXPLORING_STEPS = 12
 SETTLING_STEPS = 12
 ROUND_STEPS = 3
+# The schedule's κ on the way from the lighter penalty to the full one.
+SETTLING_RATE = 0.35
 # At most this many of the best starts run on, for this many steps, before one is chosen.
 FINALISTS = 4
 FINALIST_STEPS = 100
+# M-steps that turn a user's memberships into parameters.
+HELD_STEPS = 8
 # A start has settled when its log-likelihood moves by less than this.
 ROUGH_TOLERANCE = 0.05
 # Two end points are the same if their criteria and their mixing weights are this close.
@@ -65,7 +79,8 @@ class Search:
     ) -> Candidate:
         """The best of `n_starts` splits of `parent`. Unless that number is `exact`, a clear winner ends them early."""
         found: list[Candidate] = []
-        starts = zip(splits(parent_task, parent.fit, generator), cycle(EXPLORING_SHARES))
+        shares = [*EXPLORING_SHARES[:3], min(self._lightest_share, EXPLORING_SHARES[3]), *EXPLORING_SHARES[4:]]
+        starts = zip(splits(parent_task, parent.fit, generator), cycle(shares))
         for split, share in islice(starts, n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
             found.append(self._from_split(parent.fit, split, share))
@@ -96,31 +111,36 @@ class Search:
     def improve(self, best: Candidate) -> Candidate:
         """Explore again from an end point for as long as that helps. Columns that a large noise level hid get in."""
         while self.level:
-            again = self.explore(best.fit.columns, best.fit.parameters, EXPLORING_SHARES[0])
+            crowded = count_sizes(self.task, best.fit, self.level, 0, MARGINAL) >= CROWDED
+            share = min(EXPLORING_SHARES[0], self._lightest_share if crowded else 1)
+            again = self.explore(best.fit.columns, best.fit.parameters, share)
             if _rank(again) <= (best.sound, best.score + SAME_SCORE):
                 break
             best = again
         return best
 
     def explore(self, columns: Array, start: Parameters, share: float) -> Candidate:
-        """EM under the lighter penalty, and then as the schedule takes it to the full one."""
+        """EM under a share of the penalty, and then as the schedule takes it to the full one."""
         light = share * self.level
-        fit = self._exploring.grow(
-            columns, start, Schedule.toward(light), EXPLORING_STEPS, ROUGH_TOLERANCE, ROUND_STEPS
-        )
-        schedule = Schedule.toward(self.level, light, 0.35)
-        return self.judge(self.task.grow(fit.columns, fit.parameters, schedule, SETTLING_STEPS, ROUGH_TOLERANCE, 4))
+        steps = EXPLORING_STEPS if share >= min(EXPLORING_SHARES) else DENSE_STEPS
+        fit = self._exploring.grow(columns, start, Schedule.toward(light), steps, ROUGH_TOLERANCE, ROUND_STEPS)
+        schedule = Schedule.toward(self.level, light, SETTLING_RATE)
+        return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, ROUND_STEPS + 1))
+
+    @property
+    def _lightest_share(self) -> float:
+        """The share of the penalty at which noise columns would use up NOISE_ROOM of a component's rows."""
+        room = min(NOISE_ROOM * self.task.n_rows / self.task.model.n_components, MOST_NOISE_COLUMNS)
+        return max(LEAST_SHARE, -ndtri(min(0.5, room / (2 * self.n_candidates + 1))) / (self.level or 1))
 
     def judge(self, fit: Fit) -> Candidate:
         return Candidate(is_sound(self.task, fit), extended_bic(self.task, fit, self.n_candidates), fit)
 
-    def from_memberships(self, columns: Array, start: Parameters, memberships: Array, steps: int = 1) -> Fit:
+    def from_memberships(self, columns: Array, start: Parameters, memberships: Array) -> Fit:
         """M-steps with the responsibilities held fixed."""
         held = self._exploring.with_memberships(memberships)
-        schedule = Schedule.toward(EXPLORING_SHARES[0] * self.level)
-        if steps == 1:
-            return held.run(columns, start, schedule, 1, None)
-        return held.grow(columns, start, schedule, steps, ROUGH_TOLERANCE, 1)
+        schedule = Schedule.toward(min(EXPLORING_SHARES[0], self._lightest_share) * self.level)
+        return held.grow(columns, start, schedule, HELD_STEPS, ROUGH_TOLERANCE, 1)
 
     @property
     def _exploring(self) -> Task:
@@ -130,7 +150,9 @@ class Search:
         columns = np.union1d(parent.columns, split.columns)
         order = np.append(np.arange(parent.parameters.weights.size), split.parent)
         start = self.task.model.on(columns).copies(parent.on(columns), order)
-        return self.explore(columns, self.from_memberships(columns, start, split.memberships).parameters, share)
+        held = self._exploring.with_memberships(split.memberships)
+        first = held.run(columns, start, Schedule.toward(share * self.level), 1, None)
+        return self.explore(columns, first.parameters, share)
 
 
 def _rank(candidate: Candidate) -> tuple[bool, float]:
