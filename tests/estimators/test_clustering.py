@@ -208,6 +208,14 @@ def test_init_chooses_between_two_groupings():
         np.testing.assert_array_equal(SparseGaussianMixture(init=init).fit_predict(X), first.labels_)
 
 
+def test_transform_reads_only_the_selected_columns_of_a_dask_array():
+    X = make_sparse_clusters(100, 40).X
+    model = SparseGaussianMixture().fit(X)
+    np.testing.assert_array_equal(
+        model.transform(pytest.importorskip("dask.array").from_array(X)), X[:, model.support_]
+    )
+
+
 def test_too_few_iterations_give_one_warning():
     with pytest.warns(ConvergenceWarning) as caught:
         model = SparseGaussianMixture(max_iter=1).fit(make_sparse_clusters().X)

@@ -29,6 +29,13 @@ def test_one_population_has_one_cluster(kind, shape):
     assert not model.support_.any()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_most_bimodal_of_many_columns_or_factors_is_no_cluster(seed):
+    flat = np.random.default_rng(seed).random((120, 800))
+    factors = make_sparse_clusters(200, 400, 1, n_factors=20, shared_variance=0.6, random_state=seed).X
+    assert [SparseGaussianMixture("auto").fit(X).n_components_ for X in (flat, factors)] == [1, 1]
+
+
 @pytest.mark.parametrize(("n_components", "n_factors"), [(2, 0), (3, 3), (7, 0)])
 def test_the_number_of_real_clusters_is_found(n_components, n_factors):
     data = make_sparse_clusters(350, 300, n_components, separation=7.5, n_factors=n_factors)

@@ -2,6 +2,9 @@
 
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import ClusterMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
@@ -194,6 +197,13 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         """The mean log-likelihood of a row, with the background component if `robust`."""
         assignment = self._assign(X, covariates, sample_weight, groups)
         return assignment.log_likelihood / assignment.total_weight
+
+    def transform(self, X: Any) -> Any:
+        """The selected features of X. Of a Dask or GPU array only those are read, into a NumPy array."""
+        check_is_fitted(self)
+        if isinstance(X, np.ndarray | pd.DataFrame) or issparse(X):
+            return super().transform(X)
+        return validate_matrix(self, X, reset=False).take(None, np.flatnonzero(self.support_))
 
     def sample(self, n_samples: int = 1, *, covariates: Any = None) -> tuple[Array, Array]:
         """Draw rows (n_samples, p) and their clusters, at the given covariates or else at their training means."""

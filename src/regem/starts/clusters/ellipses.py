@@ -69,6 +69,7 @@ def _reassign(values: Array, covariance: Array, labels: Array, n_clusters: int) 
         labels = moved
     gain = len(values) * (np.linalg.slogdet(covariance)[1] - np.linalg.slogdet(within)[1]) - label_cost(sizes)
     spreads = np.sqrt(within.diagonal())
-    # Kaiser's rule: a factor for each direction that varies more than one column does.
-    n_factors = np.count_nonzero(np.linalg.eigvalsh(within / np.outer(spreads, spreads)) > 1)
+    # A factor for each direction that varies more than uncorrelated columns can: the Marchenko–Pastur edge.
+    edge = (1 + np.sqrt(values.shape[1] / len(values))) ** 2
+    n_factors = np.count_nonzero(np.linalg.eigvalsh(within / np.outer(spreads, spreads)) > edge)
     return Ellipses(labels, values @ _whitener(within), float(gain), int(n_factors))

@@ -68,7 +68,7 @@ class Screens:
             labels = k_means(spikes, n_clusters, options.n_starts * spikes.shape[1] // 2, self.rng)
             sums = np.eye(n_clusters, dtype=np.float32)[labels].T @ spikes
             view = views.without_directions(plain, spikes @ np.linalg.svd(sums)[2][n_clusters - 1 :].T)
-            yield sharpen(view, [labels], n_clusters, price)
+            yield sharpen(view._replace(n_searched=spikes.shape[1]), [labels], n_clusters, price)
         dense_price = DENSE_PRICE_PER_MEAN * (n_clusters - 1)
         if plain.is_wide and spikes.shape[1] and dense_price < price:
             # A spike shows that the columns share something, even if none gains enough to be picked out alone.

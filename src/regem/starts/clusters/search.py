@@ -22,6 +22,7 @@ from regem.starts.clusters.valleys import (
     ONE_MODE,
     OVERWHELMING_VALLEY,
     dithered,
+    optimism,
     weakest_valley,
 )
 
@@ -102,6 +103,7 @@ class Search:
         if self.sample.covariates.shape[1] and len(used):
             values, labels = _adjusted_within_clusters(values, self.sample.covariates, labels, precision)
         valley = weakest_valley(values, labels, precision, partition.pull[used])
+        valley -= optimism(precision * view.variance[used], self.options.n_columns, view.n_searched)
         return Candidate(labels, view.n_factors, partition.price, partition.evidence, valley)
 
 

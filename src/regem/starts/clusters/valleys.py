@@ -51,6 +51,16 @@ def valley_evidence(left: Array, right: Array) -> float:
     return float(min(ratios))
 
 
+def optimism(column_weights: Array, n_columns: int, n_searched: int) -> float:
+    """The valley evidence that the search itself can produce, and that leaving a row out does not undo.
+
+    A direction picked among q for its two modes earns about q/2, as any q fitted parameters do. One that rests on m
+    columns, counted as (Σw)²/Σw², is the best of p, which is worth about log(p)/2 for a lone column and fades with m.
+    """
+    concentration = column_weights @ column_weights / column_weights.sum() ** 2 if len(column_weights) else 0
+    return float(n_searched + concentration * np.log(n_columns)) / 2
+
+
 def dithered(values: Array, step: Array, rng: np.random.Generator) -> Array:
     """The values spread evenly over their column's `step`, so that the gap between 0 and 1 is no valley."""
     return values + (rng.random(values.shape, dtype=np.float32) - 0.5) * step

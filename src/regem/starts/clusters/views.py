@@ -38,6 +38,7 @@ class View(NamedTuple):
     floor: Array  # (p,) the least variance within a cluster
     pooled: bool  # whether all columns are taken to share one noise variance, 1
     n_factors: int  # how many shared directions were taken out
+    n_searched: int = 0  # among how many directions the one that was left in was picked for its two modes
 
     @property
     def is_wide(self) -> bool:
