@@ -5,8 +5,11 @@ import itertools
 import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold
 
 from regem import LowRankRegressionMixture
 from regem.datasets import make_low_rank_mixture
@@ -117,6 +120,23 @@ def test_a_signal_of_full_rank_gets_the_shrunk_fit_and_honest_noise():
     assert auto.penalty_ == "nuclear"
     assert r2_score(new_y, auto.predict(new_X)) > r2_score(new_y, sparse.predict(new_X)) + 0.2
     assert auto.noise_std_[0] == pytest.approx(np.std(new_y - auto.predict(new_X)), rel=0.35)
+
+
+def test_real_images_are_predicted_as_well_as_by_least_squares():
+    digits = load_digits()
+    train, test = next(KFold(4, shuffle=True, random_state=0).split(digits.data))
+    fit = LowRankRegressionMixture(1).fit(digits.images[train], digits.target[train])
+    plain = (
+        LinearRegression().fit(digits.data[train], digits.target[train]).score(digits.data[test], digits.target[test])
+    )
+    assert r2_score(digits.target[test], fit.predict(digits.images[test])) > plain - 0.02
+
+
+def test_a_component_that_loses_its_rows_is_reported():
+    data = make_low_rank_mixture(400, (10, 12), 1)
+    with pytest.warns(UserWarning, match="lost all its rows"):
+        fit = LowRankRegressionMixture(2).fit(data.X, data.y)
+    assert fit.ranks_.tolist() == [2, 0]
 
 
 def test_no_penalty_is_least_squares(data):

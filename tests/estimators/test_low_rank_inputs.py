@@ -162,10 +162,10 @@ def test_another_shape_is_named_at_prediction_and_as_a_start(fitted):
 
 @pytest.mark.parametrize("shape", [(40, 40), (25_000, 1)])
 def test_a_large_array_is_not_copied_whatever_its_layout(shape):
-    data = make_low_rank_mixture(4_000_000 // np.prod(shape), shape, 1, rank=1)
+    data = make_low_rank_mixture(2_500_000 // np.prod(shape), shape, 1, rank=1)
     matrices = np.asfortranarray(data.X)
     tracemalloc.start()
-    LowRankRegressionMixture(1, penalty="mcp", tol=1e-2).fit(matrices, data.y)
+    LowRankRegressionMixture(1, penalty="mcp", alpha=1, tol=1).fit(matrices, data.y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < matrices.nbytes

@@ -183,6 +183,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             self.support_ = self.coef_.any(axis=0).reshape(self.shape_ if np.ndim(X) == 3 else -1)
             self._label(self._predictive(storage, rows), rows)
         self._record(fit.run.stop, fit.run.strengths, fit.run.log_likelihoods)
+        self._warn_if_emptied()
         return self
 
     def _options(self) -> Options:

@@ -12,7 +12,6 @@ from regem.covariates.table import COVARIATE_MODELS
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
-from regem.em import Stop
 from regem.estimators.identifiability import check_identifiable
 from regem.estimators.regression_base import RegressionMixtureEstimator, complete_products
 from regem.estimators.structure import read_structure
@@ -195,11 +194,12 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             rows = validate_response(rows, n_rows, y, self.family, trials, offset)
             setup = Setup.of(storage, self._tuning_rows(rows), self._options())
             check_identifiable(setup, self.n_components)
-            result = self._completed(finish(setup, *self._start(setup, generator)), n_rows)
+            result = self._completed(finish(setup, *self._start(setup, generator)))
             self._adopt(result)
             self.covariates_ = setup.covariates
             self._label(self._predictive(storage, rows), rows)
             self._record(result.stop, result.strengths, result.log_likelihoods)
+            self._warn_if_emptied()
         return self
 
     def predict_gating(self, X: Any) -> Array:
@@ -261,11 +261,9 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             )
         return start_from_model(setup, *init._linear_model(), init.noise_std_, init.weights_)
 
-    def _completed(self, result: Result, n_rows: int) -> Result:
+    def _completed(self, result: Result) -> Result:
         """The result with as many components as were asked for. None is lost in silence."""
         found = result.weights.size
-        if result.weights[-1] * n_rows < 0.5 and result.stop is Stop.CONVERGED:
-            warnings.warn("The last component lost all its rows. Use fewer components or another start.", stacklevel=3)
         if self.n_components in ("auto", found):
             return result
         warnings.warn(

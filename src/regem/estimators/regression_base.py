@@ -1,5 +1,6 @@
 """The methods that the sparse and the low-rank regression mixtures share."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,6 +131,11 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
 
     def _with_background(self, rows: Block) -> Block:
         return rows if self.background_ is None else Bulk(*self.background_).with_background(self._family, rows)
+
+    def _warn_if_emptied(self) -> None:
+        """No component is lost in silence. A fit that did not converge has had its warning."""
+        if self.converged_ and self.weights_[-1] * self.labels_.size < 0.5:
+            warnings.warn("The last component lost all its rows. Use fewer components or another start.", stacklevel=3)
 
     def _label(self, predictive: Predictive, rows: Block) -> None:
         """The last E-step, on the training rows: set `labels_`, `outliers_`, `log_likelihood_` and `n_components_`."""

@@ -159,11 +159,16 @@ class LowRankMixture:
         noise_std = self.noise.estimate(deviances, counts, self.degrees_of_freedom(moved, statistics))
         return Parameters(moved.coef, intercept, noise_std, statistics.units / statistics.units.sum())
 
+    def thresholds(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
+        """The singular values of the free matrices, and the λ·w_j that shrink them at the schedule's limit."""
+        values, strength = singular_values(self.free(parameters)), self.level * self.scale(parameters, statistics)
+        penalty = self.reweighted(values, strength, statistics.counts @ self.ties**2, parameters.coef.shape[1:])
+        return values, strength * penalty.factors
+
     def degrees_of_freedom(self, parameters: Parameters, statistics: Statistics) -> Array:
         """Each component's: its intercept, and its share of its matrix's."""
-        values, shape = singular_values(self.free(parameters)), parameters.coef.shape[1:]
-        strength, n_rows = self.level * self.scale(parameters, statistics), statistics.counts @ self.ties**2
-        thresholds = strength * self.reweighted(values, strength, n_rows, shape).factors
+        values, thresholds = self.thresholds(parameters, statistics)
+        n_rows, shape = statistics.counts @ self.ties**2, parameters.coef.shape[1:]
         shares = [_used_share(layer_sizes(shape) / n, s, t) for n, s, t in zip(n_rows, values, thresholds, strict=True)]
         return 1 + statistics.counts * (self.ties**2 @ shares)
 

@@ -22,11 +22,12 @@ from regem.selection.components import Rung, choose
 from regem.selection.low_rank_strength import (
     CONCAVITY,
     Fit,
-    GradientNoise,
     choose_by_held_out,
+    draw_noise,
     fit,
     fit_memberships,
     leaves_only_noise,
+    noise_bound,
 )
 from regem.selection.one_population import are_distinct
 from regem.selection.regression import MOST_WILD_SHARE
@@ -64,7 +65,7 @@ class Problem:
     block: Block
     tame: Block
     bulk: Bulk
-    noise: GradientNoise
+    noise_draws: Array
     options: Options
     generator: np.random.Generator
 
@@ -83,7 +84,7 @@ class Problem:
         if options.robust:
             block = bulk.with_background(GAUSSIAN, block)
             tame = block._replace(weights=weights * ~bulk.far(GAUSSIAN, rows))
-        return cls(block, tame, bulk, GradientNoise.of(block, generator), options, generator)
+        return cls(block, tame, bulk, draw_noise(block, generator), options, generator)
 
     def fit(self, n_components: int, init: Parameters | Array | None = None) -> Fit:
         """The fit from `init`, which is parameters in the user's units or responsibilities, or from a cold start."""
@@ -104,7 +105,7 @@ class Problem:
         if model.unit is not None:
             saturated = (current.degrees_of_freedom > SATURATION * current.run.statistics.counts).any()
             return replace(current, run=replace(current.run, stop=Stop.SATURATED)) if saturated else current
-        if options.penalty == "mcp" or leaves_only_noise(current, self.noise):
+        if options.penalty == "mcp" or leaves_only_noise(current, self.noise_draws):
             return current
         return choose_by_held_out(current, block, options.max_iter, options.tol, self.generator)
 
@@ -124,7 +125,7 @@ class Problem:
         floor = self.bulk.noise_floor(self.block, n_components)
         noise = NoiseRule(floor, options.equal_noise, corrected=options.penalty is not None)
         model = LowRankMixture(
-            ties, noise, self.noise.spectral, math.inf if options.penalty == "nuclear" else CONCAVITY
+            ties, noise, noise_bound(self.noise_draws, 2), math.inf if options.penalty == "nuclear" else CONCAVITY
         )
         alpha = 0.0 if options.penalty is None else options.alpha
         return model if alpha is None else replace(model, level=alpha, unit=np.ones(ties.shape[1]))

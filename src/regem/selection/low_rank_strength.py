@@ -9,16 +9,16 @@ import logging
 import math
 import operator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.em import Run, run_em
-from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, layer_sizes, total_weight
+from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, total_weight
 from regem.models.row_terms import row_terms
-from regem.penalties.nuclear import Nuclear, singular_values
+from regem.penalties.nuclear import Nuclear, factorize, singular_values
 from regem.schedule import Schedule
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,8 @@ CONCAVITY = 2.0
 # deviations above their mean, which pure noise passes about once in a hundred fits.
 SIGN_PATTERNS = 32
 DEVIATIONS = 3.0
+# The entries count as correlated if their variance is this many times as concentrated as that of independent ones.
+MOST_CONCENTRATION = 1.5
 # λ rises to its limit from this share of it. A start's noise level holds its error too, so the full λ could erase it.
 FIRST_SHARE = 0.3
 # A component is fitted to a user's memberships for at most this many steps before EM may change them.
@@ -37,7 +39,7 @@ MEMBERSHIP_STEPS = 30
 FOLDS = 5
 PATH_RATIO = 0.6
 PATH_LENGTH = 8
-PATIENCE = 2
+PATIENCE = 3
 # A fold's fit only has to rank strengths, so it ends at this change of the log-likelihood a row, or these steps.
 FOLD_TOL = 3e-3
 FOLD_STEPS = 15
@@ -45,22 +47,17 @@ FOLD_STEPS = 15
 NOISE_MULTIPLES = 2 ** np.arange(-0.5, 3.01, 0.125)
 
 
-class GradientNoise(NamedTuple):
-    """Bounds on the spectral and Frobenius norms of Σ_i ε_i·Z_i/√n, for noise ε of variance 1.
+def draw_noise(block: Block, generator: np.random.Generator) -> Array:
+    """Draws of Σ_i ε_i·Z_i/√n for random signs ε: the gradient, in standard errors, where there is only noise."""
+    assert block.weights is not None
+    signs = generator.choice([-1.0, 1.0], (SIGN_PATTERNS, block.y.size))
+    return block.X.correlate(signs * np.sqrt(block.weights / block.weights.sum()))
 
-    For independent entries the first is a little over √p1 + √p2. Measuring it covers any correlation.
-    """
 
-    spectral: float
-    frobenius: float
-
-    @classmethod
-    def of(cls, block: Block, generator: np.random.Generator) -> "GradientNoise":
-        assert block.weights is not None
-        signs = generator.choice([-1.0, 1.0], (SIGN_PATTERNS, block.y.size))
-        values = np.linalg.svdvals(block.X.correlate(signs * np.sqrt(block.weights / block.weights.sum())))
-        norms = np.array([values[:, 0], np.linalg.norm(values, axis=1)])
-        return cls(*(norms.mean(axis=1) + DEVIATIONS * norms.std(axis=1)).tolist())
+def noise_bound(draws: Array, norm: Literal[2, "fro"]) -> float:
+    """A bound on their norm. With independent entries the spectral one is a little over √p1 + √p2."""
+    norms = np.linalg.matrix_norm(draws, ord=norm)
+    return float(norms.mean() + DEVIATIONS * norms.std())
 
 
 @dataclass(frozen=True)
@@ -100,21 +97,33 @@ def fit_memberships(model: LowRankMixture, block: Block, blank: Parameters, memb
     return fit(lighter, block._replace(memberships=memberships), blank, MEMBERSHIP_STEPS, FOLD_TOL).run.parameters
 
 
-def leaves_only_noise(current: Fit, noise: GradientNoise) -> bool:
-    """Whether no singular value is shrunk, and the gradient outside the fitted subspaces is as small as noise."""
+def leaves_only_noise(current: Fit, draws: Array) -> bool:
+    """Whether no singular value is shrunk, and the gradient outside the fitted subspaces is as small as noise.
+
+    Among correlated entries a fitted subspace can hide the rest of a signal from the gradient, so there it proves
+    nothing.
+    """
     model, parameters, statistics = current.model, current.run.parameters, current.run.statistics
-    quadratic, free, scale = model.surrogate(parameters, statistics)
-    values, shape = singular_values(free), free.shape[1:]
-    if np.any(
-        (values > 0)
-        * model.reweighted(values, model.level * np.asarray(scale), statistics.counts @ model.ties**2, shape).factors
-    ):
+    values, thresholds = model.thresholds(parameters, statistics)
+    if np.any(values * thresholds) or (values.any() and not _are_uncorrelated(draws, statistics.counts.sum())):
         return False
+    quadratic, free, scale = model.surrogate(parameters, statistics)
     gradients = (quadratic.linear - quadratic.product(free)) / np.asarray(scale)[:, None]
-    outside = 1 - (values > 0) @ layer_sizes(shape) / math.prod(shape)
-    # The bound's margin does not shrink with the number of directions left, as its mean does.
-    bound = noise.frobenius * np.sqrt(outside) + DEVIATIONS * (1 - outside)
-    return bool(np.all(np.linalg.norm(gradients, axis=(1, 2)) <= bound))
+    for coef, rank, gradient in zip(free, np.count_nonzero(values, axis=1), gradients, strict=True):
+        left, _, right = factorize(coef, rank)
+        outside = draws - left @ (left.T @ draws)
+        outside -= outside @ right @ right.T
+        if rank < min(coef.shape) and np.linalg.norm(gradient) > noise_bound(outside, "fro"):
+            return False
+    return True
+
+
+def _are_uncorrelated(draws: Array, n_rows: float) -> bool:
+    """Whether tr(S²)/tr(S)² is near 1/p + 1/n, its value for the sample covariance S of p uncorrelated entries."""
+    flat = draws.reshape(len(draws), -1)
+    products = flat @ flat.T
+    concentration = np.mean(products[np.triu_indices(len(draws), 1)] ** 2) / np.mean(products.diagonal()) ** 2
+    return bool(concentration < MOST_CONCENTRATION * (1 / flat.shape[1] + 1 / n_rows))
 
 
 def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float, generator: np.random.Generator) -> Fit:
