@@ -22,8 +22,9 @@ from regem.models.response import Bulk
 from regem.selection.columns import Task
 from regem.starts.suspects import wild_in_x
 
-# MCP's γ: a coefficient is no longer shrunk at twice the size at which it enters.
-CONCAVITY = 2.0
+# MCP's γ: a coefficient is no longer shrunk at γ times the size at which it enters. At 2, weak signals keep a
+# bias that adds half to their error; at 1.2, starts lock in early.
+CONCAVITY = 1.5
 # With few columns √(2 log p) would let noise in, so the strength is at least this many standard errors.
 LEAST_LEVEL = 2.0
 

@@ -108,13 +108,13 @@ def _frozen(sparse: Choice) -> Task:
 def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
     """Whether a lasso on the columns that pull hardest, beside the unshrunk support, improves the prediction.
 
-    It must gain 1 for each coefficient that is now unshrunk, the least that the convex penalty would cost it.
+    It must gain what the convex penalty would at least cost: log(p/s), up to 1, for each coefficient now unshrunk.
     """
     task, fit = _frozen(sparse).with_memberships(held.memberships), sparse.fit
     pull = task.pull(fit, sparse.strength)
     outside = np.sort(pull[np.isfinite(pull)])[::-1]
     if not outside.size or outside[0] == 0:
-        return False
+        return count_sizes(*sparse, 0, sparse.task.model.concavity) > 0
     share = max([PROBE_SHARE * outside[0], *outside[PROBE_COLUMNS : PROBE_COLUMNS + 1]])
     layout = task.model.layout
     factors = layout.factors.copy()
@@ -123,4 +123,5 @@ def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
     columns, strength = np.flatnonzero(pull > share), share * sparse.strength
     probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)
     unshrunk = count_sizes(*sparse, sparse.task.model.concavity, math.inf)
-    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + unshrunk
+    cost = unshrunk * min(1, math.log((fit.support.size + outside.size) / max(fit.support.size, 1)))
+    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + cost

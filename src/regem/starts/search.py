@@ -1,6 +1,7 @@
 """The cold start of a sparse regression mixture: short runs from many splits, until a clear winner repeats."""
 
 import logging
+import math
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 # it in turn, with a penalty that is only mildly concave so that they do not fit the noise.
 EXPLORING_SHARES = (0.45, 0.45, 0.33, 0.33, 0.55, 0.38, 0.27)
 EXPLORING_CONCAVITY = 4.0
+IMPROVING_SHARE = 0.3
 # Many moderate coefficients hide each other in the noise level. Where the rows leave room for noise columns, some
 # starts explore under a lighter penalty still, and for longer. So does an end point with CROWDED coefficients under
 # MARGINAL times the size at which they enter.
@@ -109,21 +111,25 @@ class Search:
         return sum(same) >= REPEATS or len(found) - 1 - same.index(True) >= max(2, PATIENCE / gain)
 
     def improve(self, best: Candidate) -> Candidate:
-        """Explore again from an end point for as long as that helps. Columns that a large noise level hid get in."""
+        """Explore again from an end point, under a light lasso, for as long as that helps.
+
+        Columns that a large noise level hid get in, and a column can take the place of a correlated stand-in.
+        """
         while self.level:
             crowded = count_sizes(self.task, best.fit, self.level, 0, MARGINAL) >= CROWDED
-            share = min(EXPLORING_SHARES[0], self._lightest_share if crowded else 1)
-            again = self.explore(best.fit.columns, best.fit.parameters, share)
+            share = min(IMPROVING_SHARE, self._lightest_share if crowded else 1)
+            again = self.explore(best.fit.columns, best.fit.parameters, share, math.inf)
             if _rank(again) <= (best.sound, best.score + SAME_SCORE):
                 break
             best = again
         return best
 
-    def explore(self, columns: Array, start: Parameters, share: float) -> Candidate:
+    def explore(self, columns: Array, start: Parameters, share: float, concavity: float) -> Candidate:
         """EM under a share of the penalty, and then as the schedule takes it to the full one."""
         light = share * self.level
         steps = EXPLORING_STEPS if share >= min(EXPLORING_SHARES) else DENSE_STEPS
-        fit = self._exploring.grow(columns, start, Schedule.toward(light), steps, ROUGH_TOLERANCE, ROUND_STEPS)
+        task = self.task.with_model(concavity=concavity) if self.level else self.task
+        fit = task.grow(columns, start, Schedule.toward(light), steps, ROUGH_TOLERANCE, ROUND_STEPS)
         schedule = Schedule.toward(self.level, light, SETTLING_RATE)
         return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, ROUND_STEPS + 1))
 
@@ -138,21 +144,17 @@ class Search:
 
     def from_memberships(self, columns: Array, start: Parameters, memberships: Array) -> Fit:
         """M-steps with the responsibilities held fixed."""
-        held = self._exploring.with_memberships(memberships)
+        held = self.task.with_memberships(memberships)
         schedule = Schedule.toward(min(EXPLORING_SHARES[0], self._lightest_share) * self.level)
         return held.grow(columns, start, schedule, HELD_STEPS, ROUGH_TOLERANCE, 1)
-
-    @property
-    def _exploring(self) -> Task:
-        return self.task.with_model(concavity=EXPLORING_CONCAVITY) if self.level else self.task
 
     def _from_split(self, parent: Fit, split: Split, share: float) -> Candidate:
         columns = np.union1d(parent.columns, split.columns)
         order = np.append(np.arange(parent.parameters.weights.size), split.parent)
         start = self.task.model.on(columns).copies(parent.on(columns), order)
-        held = self._exploring.with_memberships(split.memberships)
+        held = self.task.with_memberships(split.memberships)
         first = held.run(columns, start, Schedule.toward(share * self.level), 1, None)
-        return self.explore(columns, first.parameters, share)
+        return self.explore(columns, first.parameters, share, EXPLORING_CONCAVITY)
 
 
 def _rank(candidate: Candidate) -> tuple[bool, float]:
