@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -34,6 +34,20 @@ class EMEstimator(BaseEstimator):
     robust: bool
     verbose: bool | int
     random_state: Any
+
+    def summary(self, feature_names: Sequence[str] | None = None, target: str = "y") -> str:
+        """The fit in plain words: the finding, each component's size and leading features, and how the fit went.
+
+        Parameters
+        ----------
+        feature_names : list of str, optional
+            By default the columns of the training frame, or else x0, x1, ...
+        target : str, default="y"
+            What to call the response.
+        """
+        from regem.report.text import summarize  # The report is built on the estimators, and loads only when asked.
+
+        return summarize(self, feature_names, target)
 
     @contextmanager
     def _fitting(self) -> Iterator[np.random.Generator]:

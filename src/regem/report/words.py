@@ -1,0 +1,69 @@
+"""Numbers and names as people read them, and the outline that both the text summary and the page are made from."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+# A longer name loses its middle, since names that are alike mostly differ at one end.
+LONGEST_NAME = 60
+
+# A terminal would obey these characters or reorder the line for them, and XML forbids some.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Table(NamedTuple):
+    """Cells of text. The first column names the rows."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Section(NamedTuple):
+    """One component, or the gates: its `gist` is a sentence in plain words, and `facts` a line of figures."""
+
+    title: str
+    gist: str
+    facts: str = ""
+    table: Table | None = None
+    component: int | None = None
+
+
+class Outline(NamedTuple):
+    """All that a summary says. `cautions` qualify the finding, `legend` explains the tables, `notes` the rest."""
+
+    headline: str
+    evidence: list[str]
+    cautions: list[str]
+    sections: list[Section]
+    legend: str
+    notes: list[str]
+
+
+def shown(name: object, longest: int = LONGEST_NAME) -> str:
+    """A user's text on one line, of at most `longest` characters."""
+    text = _CONTROLS.sub(" ", str(name))
+    end = (longest - 1) // 2
+    return text if len(text) <= longest else f"{text[: longest - 1 - end]}…{text[-end:]}"
+
+
+def number(value: float, signed: bool = False) -> str:
+    """Three significant digits, and all the digits of a number from a hundred to a billion."""
+    sign = "+" if signed else ""
+    if value == 0:
+        return "0"
+    return f"{value:{sign},.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:{sign}#.3g}"
+
+
+def percent(share: float) -> str:
+    """A share that is never rounded to none or to all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{share:.1%}" if 0 < share < 0.1 or 0.99 < share < 1 else f"{share:.0%}"
+
+
+def listed(items: Iterable[object]) -> str:
+    """'a', 'a and b', 'a, b and c'."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last
