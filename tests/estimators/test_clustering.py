@@ -20,7 +20,7 @@ REPEATS = "The automatic penalty takes a repeated row for new evidence, and a we
 EXPECTED_FAILURES = {f"check_sample_weight_equivalence_on_{kind}_data": REPEATS for kind in ("dense", "sparse")}
 
 
-@pytest.mark.filterwarnings("ignore:No features were selected")
+@pytest.mark.filterwarnings("ignore:No features were selected", "ignore:Found . of the")
 @parametrize_with_checks([SparseGaussianMixture()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
@@ -106,6 +106,7 @@ def test_without_a_penalty_one_column_gives_the_maximum_likelihood_mixture():
     assert model.score(X) == pytest.approx(peer.score(X), abs=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:Found 1 of the 2")
 def test_penalties_and_alpha():
     data = make_sparse_clusters()
     gaps = {
@@ -139,6 +140,7 @@ def test_holes_are_left_out():
     X[0] = np.nan
     model = SparseGaussianMixture(3).fit(X)
     assert adjusted_rand_score(data.labels, model.labels_) > 0.9
+    np.testing.assert_allclose(model.missing_, np.isnan(X).mean(axis=0))
     np.testing.assert_allclose(model.predict_proba(X[:1])[0], model.weights_)
     # Filling with means would shrink the gaps by the share of holes.
     gaps = np.ptp(model.means_, axis=0)[data.support] / np.ptp(data.means, axis=0)[data.support]

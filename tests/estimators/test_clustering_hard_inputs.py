@@ -52,7 +52,8 @@ def test_a_subgroup_of_three_percent_is_kept(n_components):
 @pytest.mark.parametrize("n_components", [2, 3])
 def test_pure_noise_gives_no_features_and_no_confidence(shape, n_components):
     X = np.random.default_rng(0).normal(size=shape)
-    model = SparseGaussianMixture(n_components).fit(X)
+    with pytest.warns(UserWarning, match="no feature tells clusters apart"):
+        model = SparseGaussianMixture(n_components).fit(X)
     assert not model.support_.any()
     np.testing.assert_allclose(model.predict_proba(X), 1 / n_components)
     assert not model.labels_.any()

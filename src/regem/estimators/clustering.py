@@ -1,5 +1,6 @@
 """Clustering that selects its features."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -89,6 +90,8 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         Each feature's share of the likelihood that the clusters gain.
     labels_, outliers_ : ndarray of shape (n,)
         Each training row's likeliest cluster, and whether it is wild.
+    missing_ : ndarray of shape (p,)
+        Each column's share of holes in the training data.
     covariate_effects_ : ndarray of shape (c, p)
         One row for each of `covariate_names_`, whose training means are `covariate_means_`. `covariate_levels_` lists
         the categories.
@@ -177,10 +180,11 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             tuned = rows._replace(weights=effective_weights(rows.weights)) if options.strength is None else rows
             fit = fit_clusters(storage, tuned, options, generator, self._start(X, covariates, storage.shape[0]))
             self._keep(fit)
-            assignment = assign(fit.clusters, storage, fit.has_holes, rows, self.robust)
+            assignment = assign(fit.clusters, storage, bool(fit.missing.any()), rows, self.robust)
         self.labels_, self.outliers_ = assignment.probabilities.argmax(axis=1), assignment.wild > 0.5
         self.log_likelihood_ = assignment.log_likelihood
         self._record(fit.stop, fit.strengths, fit.log_likelihoods)
+        self._warn_of_empty_clusters()
         return self
 
     def predict(self, X: Any, *, covariates: Any = None, groups: Any = None) -> Array:
@@ -264,8 +268,16 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         self.support_, self.feature_importances_ = fit.importances > 0, fit.importances
         self.alpha_, self.standardize_ = fit.strength, not fit.own_units
         self.covariance_type_ = "spherical" if fit.spherical else "diag"
+        self.missing_ = fit.missing
         if fit.selection is not None:
             self.selection_ = fit.selection
+
+    def _warn_of_empty_clusters(self) -> None:
+        n_found = len(np.unique(self.labels_))
+        if n_found < self.n_components_:
+            cause = "the others hold no row" if self.support_.any() else "no feature tells clusters apart"
+            message = f"Found {n_found} of the {self.n_components_} clusters asked for: {cause}."
+            warnings.warn(f"{message} n_components='auto' chooses the number.", UserWarning, stacklevel=3)
 
     @property
     def _clusters(self) -> FittedClusters:

@@ -54,7 +54,7 @@ class ClusterFit(NamedTuple):
     strength: float
     own_units: bool
     spherical: bool
-    has_holes: bool
+    missing: Array  # each column's share of holes
     selection: dict[str, Array] | None
     stop: Stop
     strengths: list[float]
@@ -107,7 +107,7 @@ def fit_clusters(
         strength,
         bool(own_units),
         bool(spherical),
-        design.has_holes,
+        moments.holes / n_rows,
         selection,
         runs[-1].stop,
         [value for run in runs for value in run.strengths],
