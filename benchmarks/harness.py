@@ -39,7 +39,7 @@ class UnavailableError(Exception):
 
 
 class Timed(NamedTuple):
-    """An answer from a call that timed itself. `memory` is in bytes, for work done in another process."""
+    """An answer from a call that timed itself. `memory` is for work done in another process: bytes, or NaN."""
 
     answer: Any
     seconds: float
@@ -64,6 +64,7 @@ class Case:
 
     data: makes a problem, with an attribute X, from a seed.
     seeds: how many problems are drawn. Slow peers see only the first `peer_seeds` of them.
+    baseline: a name and a simpler call of ours, in whose time and memory the cost is also stated.
     """
 
     name: str
@@ -73,6 +74,7 @@ class Case:
     peers: Mapping[str, Call] = field(default_factory=dict)
     seeds: int = 3
     peer_seeds: int = 3
+    baseline: tuple[str, Call] | None = None
 
 
 class Outcome(NamedTuple):
@@ -88,7 +90,10 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """A measured case. `memory` is our peak beyond the input, and `size` that of X, both in bytes."""
+    """A measured case. `memory` is our peak beyond the input, and `size` that of X, both in bytes.
+
+    `costs` are our time and our memory over the baseline's.
+    """
 
     case: Case
     shape: tuple[int, ...]
@@ -98,6 +103,7 @@ class Result:
     absent: dict[str, str]
     passes: float | None
     memory: float
+    costs: tuple[float, float] | None
 
     def ratio(self, peer: str) -> float:
         """The peer's median time over ours, on the seeds that both ran."""
@@ -118,7 +124,12 @@ def timed(call: Call, problem: Any) -> Timed:
 
 
 def peak_memory(call: Call, problem: Any) -> float:
-    """The most bytes that the call holds at once. Tracing slows it, so this run is not the timed one."""
+    """The most bytes that the call holds at once, after a first call that loads its compiled code.
+
+    Tracing slows the call, so neither run is the timed one.
+    """
+    if (reported := timed(call, problem).memory) is not None:
+        return reported
     tracemalloc.start()
     try:
         call(problem)
@@ -144,8 +155,8 @@ def size_in_bytes(X: Any) -> int:
 
 
 def run_case(case: Case, first_seed: int, with_peers: bool = True) -> Result:
-    """Measure the case on consecutive seeds. One untimed call of ours comes first, to load its compiled code."""
-    ours, passes, absent = Outcome([], []), [], {}
+    """Measure the case on consecutive seeds."""
+    ours, passes, absent, time_costs = Outcome([], []), [], {}, []
     peers = {name: Outcome([], []) for name in case.peers if with_peers}
 
     def record(outcome: Outcome, call: Call, problem: Any) -> Timed:
@@ -157,11 +168,13 @@ def run_case(case: Case, first_seed: int, with_peers: bool = True) -> Result:
     for index in range(case.seeds):
         problem = case.data(first_seed + index)
         if index == 0:
-            shape, size, memory = tuple(problem.X.shape), size_in_bytes(problem.X), timed(case.ours, problem).memory
-            memory = peak_memory(case.ours, problem) if memory is None else memory
-        seconds = record(ours, case.ours, problem).seconds
-        if unit := pass_seconds(problem.X):
-            passes.append(seconds / unit)
+            shape, size, memory = tuple(problem.X.shape), size_in_bytes(problem.X), peak_memory(case.ours, problem)
+            memory_cost = memory / peak_memory(case.baseline[1], problem) if case.baseline else math.nan
+        run = record(ours, case.ours, problem)
+        if case.baseline:
+            time_costs.append(run.seconds / timed(case.baseline[1], problem).seconds)
+        if run.memory is None and (unit := pass_seconds(problem.X)):
+            passes.append(run.seconds / unit)
         for name in list(peers) if index < case.peer_seeds else []:
             try:
                 with warnings.catch_warnings(action="ignore"):
@@ -170,4 +183,5 @@ def run_case(case: Case, first_seed: int, with_peers: bool = True) -> Result:
                 absent[name] = str(error)
                 del peers[name]
         del problem
-    return Result(case, shape, size, ours, peers, absent, median(passes) if passes else None, memory)
+    costs = (median(time_costs), memory_cost) if case.baseline else None
+    return Result(case, shape, size, ours, peers, absent, median(passes) if passes else None, memory, costs)

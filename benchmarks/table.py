@@ -1,10 +1,11 @@
 """Results as rows of a Markdown table."""
 
+import math
 from statistics import median
 
 from benchmarks.harness import Result
 
-TITLES = ("case", "X", "accuracy", "time", "passes", "extra memory", "speed-up", "peers: accuracy, time over ours")
+TITLES = ("case", "X", "accuracy", "time", "passes", "extra memory", "speed-up", "beside it")
 
 
 def line(cells: tuple[str, ...]) -> str:
@@ -17,8 +18,16 @@ def header() -> str:
 
 def row(result: Result) -> str:
     measure, accuracy, fastest = result.case.measure, result.ours.accuracy, result.fastest_right
-    peers = [f"{name}: {peer.accuracy:.3g}, {figure(result.ratio(name))}×" for name, peer in result.peers.items()]
+    peers = [
+        f"{name}: {measure.name} {peer.accuracy:.3g} in {figure(result.ratio(name))}× our time"
+        for name, peer in result.peers.items()
+    ]
     peers += [f"{name}: {reason}" for name, reason in result.absent.items()]
+    if result.costs and result.case.baseline:
+        time, memory = result.costs
+        spent = f"{figure(time)}× the time" + ("" if math.isnan(memory) else f" and {figure(memory)}× the memory")
+        peers.append(f"{spent} of {result.case.baseline[0]}")
+    memory_cell = f"{figure(result.memory / 1e6)} MB ({figure(result.memory / result.size)} X)"
     speed_up = "no peer is right" if result.peers else ""
     return line(
         (
@@ -27,7 +36,7 @@ def row(result: Result) -> str:
             f"{measure.name} {accuracy:.3g}" + ("" if measure.accepts(accuracy) else " **wrong**"),
             duration(median(result.ours.seconds)),
             "" if result.passes is None else figure(result.passes),
-            f"{figure(result.memory / 1e6)} MB ({figure(result.memory / result.size)} X)",
+            "" if math.isnan(result.memory) else memory_cell,
             speed_up if fastest is None else f"{figure(result.ratio(fastest))}× {fastest}",
             "; ".join(peers),
         )
