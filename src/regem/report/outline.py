@@ -109,7 +109,7 @@ def _cautions(fitted: Any) -> Iterator[str]:
         )
     has_slopes = not (facts.is_clustering(fitted) or facts.has_matrices(fitted) or facts.is_shrunk(fitted))
     for k in components:
-        n_slopes = np.count_nonzero(facts.slopes(fitted)[k]) if has_slopes else 0
+        n_slopes = int(np.count_nonzero(facts.slopes(fitted)[k])) if has_slopes else 0
         if sizes[k] < max(FEWEST_ROWS, FEWEST_ROWS_PER_SLOPE * n_slopes):
             load = f" for {counted(n_slopes, 'coefficient')}" if n_slopes else ""
             yield f"{noun.title()} {k + 1} has only {counted(sizes[k], 'row')}{load}, so its figures are uncertain."
@@ -128,7 +128,7 @@ def _holes(fitted: Any, names: list[str]) -> Iterator[str]:
         treatment = "the fit averages over the values that each column takes elsewhere"
     else:
         treatment = "the fit averages over what the other columns say about each missing value"
-    n_columns = np.count_nonzero(shares)
+    n_columns = int(np.count_nonzero(shares))
     yield (
         f"Missing: {counted(round(shares.sum() * fitted.outliers_.size), 'value')} ({percent(shares.mean())}) in "
         f"{counted(n_columns, 'column')}{', most in' if n_columns > NAMED_HOLES else ':'} {worst}. "

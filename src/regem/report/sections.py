@@ -88,7 +88,7 @@ def _is_faint(fitted: Any, k: int, effects: Array) -> bool:
 
 def _regression(fitted: Any, k: int, names: list[str], target: str) -> tuple[str, str, Table | None]:
     slopes, effects = facts.slopes(fitted), facts.effects(fitted)[k]
-    columns, n_used = facts.leading(np.abs(effects), TABULATED), np.count_nonzero(effects)
+    columns, n_used = facts.leading(np.abs(effects), TABULATED), int(np.count_nonzero(effects))
     if not n_used:
         return f"No column was found to predict {target}.{_typical(fitted, k)}", f"{_levels(fitted, k)}.", None
     ratio = _RATIOS.get(facts.family(fitted))
