@@ -8,13 +8,13 @@ SPARSE = (datasets.make_symmetric_clusters, datasets.make_symmetric_regression, 
 
 @pytest.mark.parametrize("simulate", SPARSE)
 def test_the_truth_has_the_stated_sparsity_and_norm_and_follows_the_seed(simulate):
-    data = simulate(30, 20, sparsity=3, signal=2.0, random_state=4)
+    data = simulate(30, 20, n_informative=3, signal=2.0, random_state=4)
     assert data.X.shape == (30, 20)
     assert np.count_nonzero(data.coef) == 3
     assert np.linalg.norm(data.coef) == pytest.approx(2)
-    np.testing.assert_equal(data, simulate(30, 20, sparsity=3, signal=2.0, random_state=4))
-    with pytest.raises(ValueError, match="sparsity"):
-        simulate(30, 20, sparsity=21)
+    np.testing.assert_equal(data, simulate(30, 20, n_informative=3, signal=2.0, random_state=4))
+    with pytest.raises(ValueError, match="informative"):
+        simulate(30, 20, n_informative=21)
 
 
 def test_the_low_rank_truth_has_the_stated_rank_and_norm():

@@ -23,10 +23,10 @@ def m_step(model, data, coef):
 @pytest.mark.parametrize(
     ("model", "simulate"),
     [
-        (SymmetricGaussianMixture, lambda: datasets.make_symmetric_clusters(N_ROWS, 4, sparsity=2, **WEAK)),
-        (SymmetricMixedRegression, lambda: datasets.make_symmetric_regression(N_ROWS, 4, sparsity=2, **WEAK)),
+        (SymmetricGaussianMixture, lambda: datasets.make_symmetric_clusters(N_ROWS, 4, n_informative=2, **WEAK)),
+        (SymmetricMixedRegression, lambda: datasets.make_symmetric_regression(N_ROWS, 4, n_informative=2, **WEAK)),
         (SymmetricMixedRegression, lambda: datasets.make_symmetric_low_rank(N_ROWS, (2, 2), rank=1, **WEAK)),
-        (IsotropicMissingCovariates, lambda: datasets.make_isotropic_missing(N_ROWS, 4, sparsity=2, **WEAK)),
+        (IsotropicMissingCovariates, lambda: datasets.make_isotropic_missing(N_ROWS, 4, n_informative=2, **WEAK)),
     ],
 )
 def test_the_truth_is_a_fixed_point_of_the_population_m_step(model, simulate):
@@ -38,7 +38,7 @@ def test_the_truth_is_a_fixed_point_of_the_population_m_step(model, simulate):
 
 def test_the_expected_second_moment_is_the_identity_at_the_truth():
     """Lemma 13."""
-    X, y, truth = datasets.make_isotropic_missing(N_ROWS, 4, sparsity=2, missing=0.4, **WEAK)
+    X, y, truth = datasets.make_isotropic_missing(N_ROWS, 4, n_informative=2, missing=0.4, **WEAK)
 
     def departure(coef):
         gram = IsotropicMissingCovariates(SIGMA).quadratic(coef, X, y).restricted(np.arange(4)).gram
@@ -51,7 +51,7 @@ def test_the_expected_second_moment_is_the_identity_at_the_truth():
 @pytest.mark.parametrize(("ratio", "radius"), [(40, 0.02), (100, 0.05), (100, 0.1), (60, 0.25)])
 def test_the_mixed_regressions_gradient_is_stable(ratio, radius):
     """Lemma 7: ‖∇Q(M(β)|β) - ∇Q(M(β)|β*)‖, which is ‖c(β) - c(β*)‖, is at most (17/ρ + 7.3ω)·‖β - β*‖."""
-    X, y, truth = datasets.make_symmetric_regression(N_ROWS // 4, 3, sparsity=2, signal=ratio)
+    X, y, truth = datasets.make_symmetric_regression(N_ROWS // 4, 3, n_informative=2, signal=ratio)
     model, rng = SymmetricMixedRegression(), np.random.default_rng(0)
     at_truth = model.quadratic(truth, X, y).linear
     for _ in range(5):

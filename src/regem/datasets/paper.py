@@ -1,12 +1,14 @@
 """Simulators of the paper's four models. The defaults are the settings of `regem paper`."""
 
-import math
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from regem.arrays import Array
+from regem.datasets.draws import sparse_vector
 from regem.datasets.low_rank import make_low_rank_mixture
+from regem.datasets.missing import make_missing_covariates
+from regem.datasets.regression import make_regression_mixture
 
 Seed: TypeAlias = int | np.random.Generator | None
 
@@ -23,7 +25,7 @@ def make_symmetric_clusters(
     n_samples: int = 500,
     n_features: int = 800,
     *,
-    sparsity: int = 5,
+    n_informative: int = 5,
     signal: float = 5.0,
     noise_std: float = 1.0,
     random_state: Seed = 0,
@@ -34,8 +36,8 @@ def make_symmetric_clusters(
     ----------
     n_samples, n_features : int
         n and p.
-    sparsity : int
-        The number of nonzero entries of β*. They have one size, and random places and signs.
+    n_informative : int
+        The number of nonzero entries of β*. They have random places and signs, and sizes within a factor of two.
     signal, noise_std : float
         ‖β*‖ and σ.
     random_state : int, Generator or None
@@ -47,15 +49,15 @@ def make_symmetric_clusters(
         With the fields `X`, `y` (None) and `coef`.
     """
     rng = np.random.default_rng(random_state)
-    coef = _sparse_vector(n_features, sparsity, signal, rng)
-    return PaperData(rng.normal(np.outer(_signs(n_samples, rng), coef), noise_std), None, coef)
+    coef = sparse_vector(rng, n_features, n_informative, signal)
+    return PaperData(rng.normal(np.outer(rng.choice([-1.0, 1.0], n_samples), coef), noise_std), None, coef)
 
 
 def make_symmetric_regression(
     n_samples: int = 500,
     n_features: int = 800,
     *,
-    sparsity: int = 5,
+    n_informative: int = 5,
     signal: float = 5.0,
     noise_std: float = 1.0,
     random_state: Seed = 0,
@@ -64,9 +66,17 @@ def make_symmetric_regression(
 
     The parameters are those of `make_symmetric_clusters`.
     """
-    rng = np.random.default_rng(random_state)
-    coef, X = _sparse_vector(n_features, sparsity, signal, rng), rng.standard_normal((n_samples, n_features))
-    return PaperData(X, rng.normal(_signs(n_samples, rng) * (X @ coef), noise_std), coef)
+    X, y, coef, *_ = make_regression_mixture(
+        n_samples,
+        n_features,
+        n_informative=n_informative,
+        weights=(0.5, 0.5),
+        signal=signal,
+        noise_std=noise_std,
+        symmetric=True,
+        random_state=random_state,
+    )
+    return PaperData(X, y, coef[0])
 
 
 def make_symmetric_low_rank(
@@ -92,7 +102,7 @@ def make_isotropic_missing(
     n_samples: int = 500,
     n_features: int = 800,
     *,
-    sparsity: int = 5,
+    n_informative: int = 5,
     signal: float = 0.5,
     noise_std: float = 1.0,
     missing: float = 0.2,
@@ -102,22 +112,14 @@ def make_isotropic_missing(
 
     Each entry becomes NaN with the probability `missing`. The other parameters are those of `make_symmetric_clusters`.
     """
-    if not 0 <= missing <= 1:
-        raise ValueError(f"missing must be a probability, from 0 to 1; got {missing}.")
-    rng = np.random.default_rng(random_state)
-    coef, X = _sparse_vector(n_features, sparsity, signal, rng), rng.standard_normal((n_samples, n_features))
-    y = rng.normal(X @ coef, noise_std)
-    X[rng.random(X.shape) < missing] = np.nan
+    X, y, coef, _ = make_missing_covariates(
+        n_samples,
+        n_features,
+        n_informative=n_informative,
+        missing=missing,
+        signal=signal,
+        noise_std=noise_std,
+        correlation=0.0,
+        random_state=random_state,
+    )
     return PaperData(X, y, coef)
-
-
-def _signs(size: int, rng: np.random.Generator) -> Array:
-    return rng.choice([-1.0, 1.0], size)
-
-
-def _sparse_vector(size: int, sparsity: int, norm: float, rng: np.random.Generator) -> Array:
-    if not 1 <= sparsity <= size:
-        raise ValueError(f"sparsity must lie between 1 and n_features, which is {size}; got {sparsity}.")
-    coef = np.zeros(size)
-    coef[rng.choice(size, sparsity, replace=False)] = _signs(sparsity, rng) * norm / math.sqrt(sparsity)
-    return coef

@@ -53,14 +53,21 @@ def check_quadratic(quadratic: Any, model: QuadraticModel, coef: Array) -> Quadr
     return quadratic
 
 
-def _numbers(name: str, values: Any, missing: bool = False) -> Array:
-    """A float64 array, with no copy of one. Masked entries are NaN, which only `missing` allows."""
+def _as_floats(name: str, values: Any) -> Array:
+    """A float64 array, with no copy of one. Masked entries become NaN."""
+    if type(values) is np.ndarray and values.dtype == np.float64 and values.ndim and values.size:
+        return values
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     try:
-        array = check_array(values, dtype=np.float64, ensure_all_finite=False, ensure_2d=False, allow_nd=True)
+        return check_array(values, dtype=np.float64, ensure_all_finite=False, ensure_2d=False, allow_nd=True)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be a dense array of numbers. {error}") from None
+
+
+def _numbers(name: str, values: Any, missing: bool = False) -> Array:
+    """Finite floats, or NaN too if `missing`."""
+    array = _as_floats(name, values)
     allowed = ~np.isinf(array) if missing else np.isfinite(array)
     if not allowed.all():
         place = [int(index) for index in np.unravel_index(allowed.argmin(), array.shape)]

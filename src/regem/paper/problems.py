@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class Problem:
     name: str
     model: QuadraticModel
     simulate: Callable[..., PaperData]
-    penalty: Penalty = L1()  # noqa: RUF009
+    penalty: Penalty = field(default_factory=L1)
     n_rows: int = 500
     dimension: int = 800
     dimensions: tuple[int, ...] = (200, 400, 800)
@@ -51,8 +51,10 @@ class Problem:
 
 
 PROBLEMS = (
-    Problem("Gaussian mixture", SymmetricGaussianMixture(), partial(make_symmetric_clusters, sparsity=SPARSITY)),
-    Problem("Sparse regression", SymmetricMixedRegression(), partial(make_symmetric_regression, sparsity=SPARSITY)),
+    Problem("Gaussian mixture", SymmetricGaussianMixture(), partial(make_symmetric_clusters, n_informative=SPARSITY)),
+    Problem(
+        "Sparse regression", SymmetricMixedRegression(), partial(make_symmetric_regression, n_informative=SPARSITY)
+    ),
     Problem(
         "Low-rank regression",
         SymmetricMixedRegression(),
@@ -65,7 +67,9 @@ PROBLEMS = (
         complexity=lambda p: RANK * p,
         rescaling="n/(θp)",
     ),
-    Problem("Missing covariates", IsotropicMissingCovariates(), partial(make_isotropic_missing, sparsity=SPARSITY)),
+    Problem(
+        "Missing covariates", IsotropicMissingCovariates(), partial(make_isotropic_missing, n_informative=SPARSITY)
+    ),
 )
 
 
