@@ -15,7 +15,7 @@ def test_from_genes_in_rows_to_predictions(regem, blobs):
     genes.to_csv("genes.tsv.gz", sep="\t")
     result = regem.json("cluster genes.tsv.gz --transpose --transform log --out out")
     assert (result["n_components"], result["sizes"], result["selected"]) == (2, [60, 40], ["g0", "g1", "g2"])
-    assert any(note.startswith("Missing: 1 value") for note in result["notes"])
+    assert result["n_missing"] == 1
     memberships, markers = pd.read_csv("out/memberships.csv"), pd.read_csv("out/markers.csv")
     assert memberships["sample"].tolist() == blobs["sample"].tolist()
     assert memberships["cluster"].tolist() == TRUTH

@@ -42,7 +42,8 @@ def test_one_component_with_holes_is_the_missing_covariate_regression(regem, lin
     lines.assign(y=3 * lines["a"] + 0.1 * lines.pop("f"), a=lines["a"].mask(TRUTH == 2)).to_parquet("holes.parquet")
     result = regem.json("regress holes.parquet --target y --components 1 --out out")
     assert (result["model"], result["selected"]) == ("MissingCovariateRegression", ["a"])
-    assert "Missing: 80 values (8.0%) in 1 column" in result["notes"][-1]
+    assert result["n_missing"] == 80
+    assert "missing" in regem("regress holes.parquet --target y")
     std = regem.csv("predict out holes.parquet")["std"]
     assert std[TRUTH == 2].min() > 10 * std[TRUTH == 1].max()
 
@@ -76,6 +77,13 @@ def test_options_reach_the_estimator(regem):
         expected.predict(frame[["dose", "x"]], trials=40, offset=frame["off"]),
         rtol=1e-5,
     )
+
+
+def test_a_response_of_two_words_is_binomial(regem, lines):
+    lines.assign(y=np.where(lines["a"] + lines.pop("f") > 0, "yes", "no")).to_csv("answers.csv", index=False)
+    result = regem.json("regress answers.csv -t y --out out")
+    assert (result["n_components"], load("out/model.npz").family) == (1, "binomial")
+    assert result["components"][0]["coefficients"]["a"] > 1
 
 
 def test_gating_tells_the_component_of_a_row_without_a_response(regem, lines):

@@ -39,7 +39,10 @@ def _loading() -> Iterator[None]:
         *section(
             "The model",
             option(
-                "--family", "NAME", "gaussian (the default), poisson or binomial.", type=click.Choice(_FAMILIES, False)
+                "--family",
+                "NAME",
+                "gaussian, poisson or binomial. By default gaussian, or binomial with --trials or a 0/1 response.",
+                type=click.Choice(_FAMILIES, False),
             ),
             option("--trials", "COLUMN", "For binomial: out of how many trials the response counts successes."),
             option("--offset", "COLUMN", "Added to the linear predictor, such as the log of an exposure."),

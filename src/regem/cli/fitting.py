@@ -3,7 +3,6 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,7 +14,7 @@ from regem.cli import results
 from regem.cli.console import logger, progress
 from regem.cli.inputs import input_from, load_model, workers
 from regem.cli.wording import OPTIONS, in_users_terms
-from regem.io.dataset import ARGUMENTS, Dataset, count_holes, read_for_fitting
+from regem.io.dataset import ARGUMENTS, Dataset, read_for_fitting
 from regem.io.output import check_folder
 from regem.io.recipe import Choices
 from regem.io.table import counted
@@ -92,7 +91,7 @@ def _column_parameters(data: Dataset) -> dict[str, Any]:
     return parameters
 
 
-def _regression(given: SimpleNamespace, data: Dataset, has_holes: bool) -> Any:
+def _regression(given: SimpleNamespace, data: Dataset) -> Any:
     parameters = _parameters(given, data) | _column_parameters(data)
     if parameters.get("family") == "gaussian":
         del parameters["family"]
@@ -100,7 +99,10 @@ def _regression(given: SimpleNamespace, data: Dataset, has_holes: bool) -> Any:
         if data.recipe.features.levels or (given.shape and math.prod(given.shape) != math.prod(data.X.shape[1:])):
             raise ValueError(_shape_mismatch(given.shape, data))
         return _build(regem.LowRankRegressionMixture, parameters, data, "with matrix covariates")
-    if has_holes and parameters["n_components"] == 1:
+    if given.family is None and data.y is not None and (given.trials or set(np.unique(data.y)) == {0, 1}):
+        # Normal noise would find the zeros and the ones to be two subgroups.
+        parameters["family"] = "binomial"
+    if parameters["n_components"] == 1 and data.n_missing:
         single = {name: value for name, value in parameters.items() if name != "n_components"}
         # With options that only the mixture has, its one component is the same model.
         if not _unsupported(regem.MissingCovariateRegression, single, data):
@@ -117,24 +119,13 @@ def _shape_mismatch(shape: Sequence[int], data: Dataset) -> str:
     )
 
 
-def _clustering(given: SimpleNamespace, data: Dataset, _has_holes: bool) -> Any:
+def _clustering(given: SimpleNamespace, data: Dataset) -> Any:
     if data.X.ndim != 2:
         raise ValueError(f"Clustering needs rows by features, but X has shape {data.X.shape}.")
     return _build(regem.SparseGaussianMixture, _parameters(given, data), data, "in clustering")
 
 
-def _holes_note(holes: np.ndarray, data: Dataset, treatment: str) -> str:
-    share = holes.sum() / (data.X.shape[0] * len(data.recipe.features.columns))
-    return (
-        f"Missing: {counted(int(holes.sum()), 'value')} ({f'{share:.1%}' if share >= 0.001 else 'under 0.1%'}) in "
-        f"{counted(int((holes > 0).sum()), 'column')}. No row was dropped for that: {treatment}, "
-        "which assumes that they are missing at random."
-    )
-
-
-def _run(
-    given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNamespace, Dataset, bool], Any], treatment: str
-) -> None:
+def _run(given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNamespace, Dataset], Any]) -> None:
     if given.out is not None:
         inputs = [path for path in (given.file, given.samples) if path is not None]
         check_folder(given.out, results.FILES, given.overwrite, inputs)
@@ -142,12 +133,11 @@ def _run(
         with progress(given.quiet):
             logger.info("Reading %s", given.file.name)
             data = read_for_fitting(input_from(given), choices)
-            holes = count_holes(data.X)
-        if holes.any():
-            data = replace(data, notes=[*data.notes, _holes_note(holes, data, treatment)])
-        estimator = choose(given, data, bool(holes.any()))
+            estimator = choose(given, data)
         with in_users_terms(data) as warnings, progress(given.quiet):
-            logger.info("Fitting %s by %s", counted(data.X.shape[0], "row"), counted(len(holes), "feature"))
+            logger.info(
+                "Fitting %s by %s", counted(data.X.shape[0], "row"), counted(math.prod(data.X.shape[1:]), "feature")
+            )
             result = results.Result(estimator.fit(data.X, data.y, **data.row_arguments), data, warnings)
             text = result.to_json() if given.as_json else result.to_text()
         # The finding comes first, so that it is not lost with a failure to write.
@@ -165,14 +155,11 @@ def run_regress(given: SimpleNamespace) -> None:
         if given.file.suffix.lower() != ".npz":
             raise click.UsageError("Missing option '--target': name the column to explain.")
         given.target = "y"
-    if given.trials is not None and given.family is None:
-        given.family = "binomial"
     required = {option: getattr(given, option) for option in ("gating", "shared", "keep") if getattr(given, option)}
-    treatment = "the fit averages over what the other columns say about each missing value"
-    _run(given, _choices(given, required=required), _regression, treatment)
+    _run(given, _choices(given, required=required), _regression)
 
 
 def run_cluster(given: SimpleNamespace) -> None:
     """Do what `regem cluster` was asked."""
     choices = _choices(given, adjust=given.adjust, text_as_features=False)
-    _run(given, choices, _clustering, "missing values are left out of the likelihood")
+    _run(given, choices, _clustering)

@@ -15,6 +15,7 @@ from regem.cli.inputs import MODEL_FILE
 from regem.io.dataset import Dataset
 from regem.io.model_file import save
 from regem.io.output import atomic_folder, save_csv
+from regem.report.text import summarize
 
 # Every file that --out can hold.
 FILES = ("report.html", "memberships.csv", "coefficients.csv", "gating.csv", "markers.csv", "result.json", MODEL_FILE)
@@ -60,6 +61,7 @@ class Result:
             "model": type(fitted).__name__,
             "n_rows": n_rows,
             "n_features": len(self.names),
+            "n_missing": self.data.n_missing,
             "n_components": len(weights),
             "weights": _plain(weights),
             "sizes": np.bincount(getattr(fitted, "labels_", np.zeros(n_rows, int)), minlength=len(weights)).tolist(),
@@ -76,13 +78,8 @@ class Result:
 
     def to_text(self) -> str:
         """The finding, for people."""
-        content = json.loads(self.to_json())
-        lines = [f"{content['n_components']} components in {content['n_rows']} rows."]
-        for k, (size, component) in enumerate(zip(content["sizes"], content["components"], strict=True)):
-            values = component.get("coefficients") or component.get("means", {})
-            leading = ", ".join(f"{name} {value:.3g}" for name, value in list(values.items())[:8])
-            lines.append(f"Component {k + 1}: {size} rows. {leading}")
-        return "\n".join([*lines, *self.data.notes])
+        target = self.data.recipe.roles.get("target", "y")
+        return summarize(self.fitted, feature_names=self.names, target=target, notes=self.data.notes)
 
     def write(self, folder: Path, title: str, overwrite: bool) -> list[str]:
         """Write all files, or none, and give their names."""

@@ -33,7 +33,7 @@ OPTIONS = {
 
 _ROW = re.compile(r"row (\d+)(?:, column (\d+))? \(counting from 0\)")
 # A quoted name is the user's own text. A parameter is reworded where it cannot be an English word.
-_PARAMETER = re.compile(r"""(?<![\w=])'[^']*'|\b(\w+)=['"]?(\w+)['"]?|\b(\w+_\w+|alpha|^init|^covariates)\b""")
+_PARAMETER = re.compile(r"""(?<![\w=])'[^']*'|\b(\w+)=['"]?(\w+)['"]?|\b(\w+_\w+|alpha|^\w+)\b""")
 
 
 def _as_option(match: re.Match[str]) -> str:

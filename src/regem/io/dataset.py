@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,8 @@ from regem.io.table import Table, counted, quoted
 
 # The argument of `fit` that each role fills.
 ARGUMENTS = {"weights": "sample_weight", "groups": "groups", "trials": "trials", "offset": "offset"}
+# Holes are counted in blocks of rows with about this many values.
+BLOCK_VALUES = 2**22
 DASK_INSTALL = "Install it with: pip install 'regem[dask]'"
 
 
@@ -70,6 +73,16 @@ class Dataset:
     def y(self) -> np.ndarray | None:
         """The response."""
         return self.vectors.get("target")
+
+    @cached_property
+    def n_missing(self) -> int:
+        """How many values of X are missing, counted without a copy of it."""
+        if scipy.sparse.issparse(self.X):
+            return int(np.isnan(self.X.data).sum())
+        if hasattr(self.X, "compute"):
+            return int(np.isnan(self.X).sum().compute())
+        values = np.asarray(self.X)
+        return sum(int(np.isnan(block).sum()) for block in np.array_split(values, 1 + values.size // BLOCK_VALUES))
 
     @property
     def row_arguments(self) -> dict[str, Any]:
@@ -204,14 +217,3 @@ def read_for_prediction(given: Input, recipe: Recipe) -> Dataset:
         return recipe._replace(features=features, roles=roles, identifiers=identifiers)
 
     return _read(given, recipe.features.columns[:1], recipe_for, training=False)
-
-
-def count_holes(X: Any) -> np.ndarray:
-    """The number of missing values in each feature, without a copy of X."""
-    if scipy.sparse.issparse(X):
-        return np.bincount(X.indices[np.isnan(X.data)], minlength=X.shape[1])
-    values = X.to_numpy() if isinstance(X, pd.DataFrame) else X
-    if not isinstance(values, np.ndarray):
-        return np.isnan(values).sum(axis=0).compute()
-    blocks = np.array_split(values, 1 + values.size // 2**22)
-    return np.sum([np.isnan(block).sum(axis=0).ravel() for block in blocks], axis=0)
