@@ -34,7 +34,7 @@ def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
 
     Correlations taken pair by pair need not fit together, so each group's eigenvalues are floored.
     """
-    members = _search(residuals[:SEARCH_ROWS])
+    members = nearest_columns(residuals[:SEARCH_ROWS])
     if members.shape[1] == 1:
         return no_neighbours(variance)
     correlation = _pairwise_correlations(*split_holes(residuals.T, np.float32), members)
@@ -45,7 +45,7 @@ def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
     return Neighbours(members, correlation * spread[:, :, None] * spread[:, None, :])
 
 
-def _search(residuals: Array) -> Array:
+def nearest_columns(residuals: Array) -> Array:
     """The members of each group: the columns whose correlation with it passes (√(2 log p) + margin)/√n."""
     n_rows, n_columns = residuals.shape
     unit = unit_columns(residuals)

@@ -27,13 +27,15 @@ NOISE_STEPS = 3
 class HeldOut(NamedTuple):
     """The total held-out log-likelihood, the noise levels that reach it, and the held-out responsibilities (n, K).
 
-    `saturation` is the largest share of a component's rows that its effective degrees of freedom use up.
+    `saturation` is the largest share of a component's rows that its effective degrees of freedom use up, and
+    `predictors` are the held-out linear predictors.
     """
 
     log_likelihood: float
     noise_std: Array
     memberships: Array
     saturation: float
+    predictors: Array
 
 
 def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
@@ -46,7 +48,8 @@ def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
         rows /= np.where(task.rows.weights > 0, task.rows.weights, 1)
     own = zip(roots, fit.statistics.grams, model.precisions(parameters), fit.statistics.counts, strict=False)
     saturation = max(precision * np.vdot(root, gram @ root) / count for root, gram, precision, count in own)
-    return HeldOut(sum(part.log_likelihood for part in terms), noise_std, rows.T, float(saturation))
+    predictors = np.hstack([part[0] for part in parts])
+    return HeldOut(sum(part.log_likelihood for part in terms), noise_std, rows.T, float(saturation), predictors)
 
 
 def likelihood_of(task: Task, fit: Fit, predictors: Array) -> float:

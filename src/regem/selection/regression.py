@@ -102,10 +102,10 @@ def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
     if single and task.rows.background is not None and has_heavy_tails(task, columns, start):
         setup = replace(setup, bulk=setup.bulk._replace(faintness=HEAVY_TAIL_FAINTNESS))
         task = setup.task(1)
-    choice = _penalised(setup, task, columns, start)
+    choice = under_penalty(setup, task, columns, start)
     if task.rows.background is not None and choice.fit.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * task.n_rows:
         rows = setup.starting_task(1).rows._replace(background=None)
-        choice = _penalised(setup, replace(task, rows=rows), columns, start)
+        choice = under_penalty(setup, replace(task, rows=rows), columns, start)
     shrunk = setup.penalised and choice.task.model.concavity == math.inf
     noise_std = choice.fit.parameters.noise_std
     if shrunk and options.alpha is None:
@@ -114,7 +114,7 @@ def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
     return _in_users_units(setup, choice, noise_std, shrunk)
 
 
-def _penalised(setup: Setup, task: Task, columns: Array, start: Parameters) -> Choice:
+def under_penalty(setup: Setup, task: Task, columns: Array, start: Parameters) -> Choice:
     options = setup.options
     ridge = (1 - L1_SHARE) / L1_SHARE / setup.response_scale
     if options.alpha is not None and setup.penalised:

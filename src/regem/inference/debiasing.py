@@ -1,0 +1,167 @@
+"""Debiased estimates of all the coefficients of a fit, with their covariances.
+
+Where rows are plentiful every column is in the core, and this is the classical Newton step. Otherwise the core holds
+what the fit selected, and the columns take their steps a slab at a time, which bounds the memory.
+
+A dense fit's residuals are too small, and its coefficients are shrunk. Both are mended by taking the step from each
+row's held-out prediction: that is the degrees-of-freedom adjustment of the debiased lasso.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.inference.directions import Directions
+from regem.inference.information import TINY, Information
+from regem.inference.one_step import Steps, one_step
+from regem.models.layout import Layout
+from regem.selection.columns import Task
+from regem.selection.held_out import held_out
+from regem.selection.strength import Choice
+
+# All columns are in the core if the smallest component has this many rows for each, and its arrays stay this small.
+ROWS_PER_COLUMN = 4
+NARROW_ENTRIES = 2**24
+# A dense fit has its largest coefficients in the core: one for this many rows of their component.
+ROWS_PER_CORE_COEFFICIENT = 20
+# The core's arrays (K, n, s) may have this many entries: 2 GB.
+MOST_CORE_ENTRIES = 2**28
+# The largest array of a slab has about this many entries, or a column's if that is more, or this share of X's.
+SLAB_ENTRIES = 2**19
+SLAB_SHARE = 0.01
+LEAST_FREEDOM = 1.0
+
+
+class Estimates(NamedTuple):
+    """Coefficients (K, p), the covariance (p, K, K) within each column, and the t distributions' degrees of freedom.
+
+    `lost` masks the coefficients that the data cannot identify.
+    """
+
+    estimate: Array
+    covariance: Array
+    freedom: Array
+    lost: Array
+
+
+def debias(choice: Choice, penalised: bool, frequencies: bool) -> Estimates:
+    """The estimates in the user's units. Row weights are counts of repeated rows if they are `frequencies`."""
+    task, fit = choice.task, choice.fit
+    design, model, own = task.design, task.model, slice(task.model.n_components)
+    n_rows, n_columns = design.shape
+    allowed = np.isfinite(model.layout.factors)
+    usable = (design.scale > 0) & allowed[model.layout.index[own, 1:]].any(axis=0)
+    coef, counts = fit.on(np.arange(n_columns)).coef, fit.statistics.counts
+    narrow = not penalised or _is_narrow(counts, n_rows, int(usable.sum()))
+    dense = not narrow and model.concavity == math.inf
+    active = allowed.copy() if narrow else _selected(model.layout, coef, counts, dense)
+    active[model.layout.index[:, 1:][:, design.scale == 0]] = False
+    core = np.flatnonzero(active[model.layout.index[:, 1:]].any(axis=0))
+    _check_size(counts.size, n_rows, int(active.sum()))
+
+    information, dispersion = _information(choice, core, active, dense)
+    directions = None if narrow else Directions.learn(design, information.curvatures.sum(axis=0), usable, core)
+    steps = _all_steps(task, information, core, directions, frequencies)
+    index = model.layout.index[own]
+    sizes = (active[index] / np.bincount(index.ravel())[index]).sum(axis=1)
+    covariance, freedom = _calibrated(
+        task, information, steps, sizes, dispersion, penalised, penalised or not frequencies
+    )
+    lost = steps.lost.T | ~usable
+    estimate = (coef[own, 1:] + np.where(lost, 0, steps.step.T)) * design.inverse_scale
+    return Estimates(estimate, covariance * design.inverse_scale[:, None, None] ** 2, freedom, lost)
+
+
+def _is_narrow(counts: Array, n_rows: int, n_columns: int) -> bool:
+    return ROWS_PER_COLUMN * n_columns <= counts.min() and counts.size**2 * n_rows * n_columns <= NARROW_ENTRIES
+
+
+def _selected(layout: Layout, coef: Array, counts: Array, dense: bool) -> Array:
+    """A mask of the free coefficients: those with no penalty, and the nonzero ones or, if `dense`, the largest."""
+    sizes, active = np.abs(coef), layout.factors == 0
+    if dense:
+        room = np.resize(counts, len(coef)) // ROWS_PER_CORE_COEFFICIENT
+        sizes[:, 0] = 0
+        sizes[np.argsort(np.argsort(-sizes, axis=1), axis=1) >= room[:, None]] = 0
+    active[layout.index[sizes > 0]] = True
+    return active
+
+
+def _check_size(n_components: int, n_rows: int, n_parameters: int) -> None:
+    if n_components * n_rows * n_parameters > MOST_CORE_ENTRIES:
+        raise ValueError(
+            f"infer keeps components × rows × fitted coefficients in memory, and {n_components} × {n_rows:,} × "
+            f"{n_parameters:,} is past the limit of {MOST_CORE_ENTRIES:,}. Fit a sample of the rows."
+        )
+
+
+def _information(choice: Choice, core: Array, active: Array, dense: bool) -> tuple[Information, Array]:
+    """The information of the core, and each component's overdispersion."""
+    task, fit = choice.task, choice.fit
+    model, parameters = task.model.on(core), fit.on(core)
+    parts = list(task.source(core).map(lambda block: (block.X, block.hidden)))
+    X, hidden = (None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))
+    block: Block = task.rows._replace(X=X, hidden=hidden, memberships=None)
+    predictors = parameters.coef @ block.X.T
+    if dense:
+        held = held_out(*choice)
+        predictors, parameters = held.predictors, parameters._replace(noise_std=held.noise_std)
+    free = np.unique(task.model.layout.index[:, np.r_[0, core + 1]])
+    dispersion = np.ones(model.n_components) if model.family.has_noise else parameters.noise_std**2
+    return Information(model, parameters, predictors, block, active[free]), dispersion
+
+
+def _all_steps(
+    task: Task, information: Information, core: Array, directions: Directions | None, frequencies: bool
+) -> Steps:
+    """The steps of all columns. With no `directions` the core holds every column, and nothing is added to it."""
+    (n_rows, n_columns), (n_components, _, size) = task.design.shape, information.embedding.shape
+    ties, position = _ties(task.model.layout, n_components), np.zeros(n_columns, dtype=np.intp)
+    position[core] = np.arange(1, core.size + 1)
+    entries = max(n_rows, size) * max(n_components, 1 if directions is None else directions.width)
+    width = max(1, int(max(SLAB_ENTRIES, SLAB_SHARE * n_rows * n_columns)) // entries)
+    slabs = []
+    for columns in np.array_split(np.arange(n_columns), math.ceil(n_columns / width)):
+        readers = information.embedding[:, position[columns]].transpose(1, 0, 2) * (position[columns, None, None] > 0)
+        if directions is None:
+            along, tied = np.zeros((columns.size, n_rows)), np.zeros_like(ties[columns])
+        else:
+            along, tied = directions.of(columns), ties[columns]
+        slabs.append(one_step(information, along, readers, tied, frequencies))
+    return Steps(*map(np.concatenate, zip(*slabs, strict=True)))
+
+
+def _ties(layout: Layout, n_components: int) -> Array:
+    """For each column the matrix (K, K) whose column l says which components take component l's free coefficient."""
+    index, signs = layout.index[:n_components, 1:].T, layout.signs[:n_components, 1:].T
+    same = index[:, :, None] == index[:, None, :]
+    return signs[:, :, None] * (same.argmax(axis=2)[:, :, None] == np.arange(n_components))
+
+
+def _calibrated(
+    task: Task, information: Information, steps: Steps, sizes: Array, dispersion: Array, penalised: bool, sandwich: bool
+) -> tuple[Array, Array]:
+    """The covariances (p, K, K) and degrees of freedom (K, p), where the components have `sizes` core parameters.
+
+    The sandwich counts where it is the larger, as it is under unequal noise or correlation within groups. Alone it
+    would be too small for a column that few rows inform. Its excess is known only as well as the units allow, and
+    Satterthwaite's rule combines the two degrees of freedom: (v + e)²/ν = v²/ν_rows + e²/ν_units.
+    """
+    counts, has_noise = information.counts, task.model.family.has_noise
+    free = np.maximum(counts - sizes, LEAST_FREEDOM)
+    spent = np.maximum(counts / free, 1)
+    if has_noise and task.model.noise is not None and task.model.noise.equal:
+        free, spent = np.full(free.size, free.sum()), np.full(free.size, max(counts.sum() / free.sum(), 1))
+    unadjusted = np.maximum(np.einsum("jkk->jk", steps.covariance), TINY)
+    variance = unadjusted * dispersion * (spent if has_noise and not penalised else 1)
+    units = free if task.rows.groups is None else np.maximum(information.unit_counts - 1, LEAST_FREEDOM)
+    robust = steps.sandwich * spent * (1 if task.rows.groups is None else 1 + 1 / units)
+    excess = np.maximum(robust - variance, 0) if sandwich else np.zeros_like(variance)
+    share = excess / (variance + excess)
+    rows = free if has_noise else np.inf
+    slack = (1 - share) ** 2 / rows + share**2 / units
+    inflation = np.sqrt((variance + excess) / unadjusted)
+    return steps.covariance * inflation[:, :, None] * inflation[:, None, :], 1 / np.maximum(slack.T, TINY)
