@@ -1,1 +1,42 @@
-"""Summaries, plots and the HTML report of a fit."""
+"""Summaries, plots and the HTML report of a fit.
+
+The names are imported on first use, so that a text summary does not wait for Matplotlib.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from regem.report.page import write_report as write_report
+    from regem.report.plots.clusters import plot_clusters as plot_clusters
+    from regem.report.plots.clusters import plot_markers as plot_markers
+    from regem.report.plots.coefficients import plot_coefficients as plot_coefficients
+    from regem.report.plots.coefficients import plot_matrix as plot_matrix
+    from regem.report.plots.fit import plot_fit as plot_fit
+    from regem.report.plots.fit import plot_memberships as plot_memberships
+    from regem.report.plots.search import plot_convergence as plot_convergence
+    from regem.report.plots.search import plot_selection as plot_selection
+
+_HOMES = {
+    "plot_clusters": "plots.clusters",
+    "plot_coefficients": "plots.coefficients",
+    "plot_convergence": "plots.search",
+    "plot_fit": "plots.fit",
+    "plot_markers": "plots.clusters",
+    "plot_matrix": "plots.coefficients",
+    "plot_memberships": "plots.fit",
+    "plot_selection": "plots.search",
+    "write_report": "page",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

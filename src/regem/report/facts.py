@@ -1,6 +1,7 @@
 """What the summaries and the plots read off a fitted estimator, in one form for all four kinds."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -100,3 +101,13 @@ def is_shrunk(fitted: Any) -> bool:
     if is_clustering(fitted):
         return fitted.penalty in ("group", "l1")
     return fitted.penalty_ == "nuclear" if has_matrices(fitted) else bool(fitted.shrunk_)
+
+
+def in_turns(rankings: Sequence[Array], most: int) -> Array:
+    """The first of each ranking, then the second of each, and so on up to `most` entries, grouped by ranking."""
+    owners: dict[int, int] = {}
+    for turn in zip_longest(*rankings):
+        for owner, entry in enumerate(turn):
+            if entry is not None and len(owners) < most:
+                owners.setdefault(entry, owner)
+    return np.array(sorted(owners, key=owners.__getitem__), dtype=np.intp)

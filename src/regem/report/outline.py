@@ -118,7 +118,7 @@ def _cautions(fitted: Any) -> Iterator[str]:
 def _holes(fitted: Any, names: list[str]) -> Iterator[str]:
     if facts.has_matrices(fitted):
         return
-    shares = getattr(fitted, "missing_", np.zeros(1)) if facts.is_clustering(fitted) else fitted.covariates_.missing
+    shares = fitted.missing_ if facts.is_clustering(fitted) else fitted.covariates_.missing
     if not shares.any():
         return
     worst = listed(f"{names[j]} ({percent(shares[j])})" for j in facts.leading(shares, NAMED_HOLES))

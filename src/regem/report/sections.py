@@ -98,11 +98,11 @@ def _regression(fitted: Any, k: int, names: list[str], target: str) -> tuple[str
         + ([number(np.exp(min(slopes[k, j], LARGEST_EXPONENT)))] if ratio else [])
         for j in columns
     ]
-    extent = f", of which these are the {TABULATED} strongest" if n_used > TABULATED else ""
+    extent = f" (the {TABULATED} strongest are listed)" if n_used > TABULATED else ""
     doubt = ", but so faintly that this may be chance" if _is_faint(fitted, k, effects) else ""
     return (
         f"{target} {_directions(effects, columns, names, 'rises with', 'falls with')}{doubt}.{_typical(fitted, k)}",
-        f"{_levels(fitted, k)}. {counted(n_used, 'column')}{extent}.",
+        f"{_levels(fitted, k)}, {counted(n_used, 'column')}{extent}.",
         Table(["column", "coefficient", "per SD", *([ratio] if ratio else [])], rows),
     )
 

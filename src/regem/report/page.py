@@ -1,0 +1,106 @@
+"""The report: one HTML file that needs nothing else."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from regem import __version__
+from regem.io.output import atomic_file
+from regem.report import facts
+from regem.report.chapters import chapters
+from regem.report.outline import outline
+from regem.report.plots.style import colour
+from regem.report.rows import Rows
+from regem.report.words import shown
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("regem.report", "."),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    fitted: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    inference: Any = None,
+    feature_names: Sequence[str] | None = None,
+    target: str | None = None,
+    title: str = "",
+    annotations: Any = None,
+    **row_arguments: Any,
+) -> None:
+    """Write a fit's finding, plots and tables as one HTML file, which opens with no network.
+
+    Parameters
+    ----------
+    path : str or path
+        It is replaced only once the report is complete.
+    fitted : any of the estimators
+    X, y : the training rows. Clusters need no y.
+    inference : the result of `regem.infer`, optional
+        Adds its intervals, p-values and q-values.
+    feature_names : list of str, optional
+    target : str, optional
+        What to call the response. By default the name of y, if it has one.
+    title : str, optional
+    annotations : data frame or dict of lists, optional
+        More columns for the same rows. One with few values, such as a diagnosis or a batch, is counted against the
+        components. One whose values all differ names the rows.
+    **row_arguments
+        `sample_weight`, `groups`, `trials`, `offset` or `covariates`, as in `fit`.
+    """
+    html = render(
+        fitted,
+        X,
+        y,
+        row_arguments=row_arguments,
+        feature_names=feature_names,
+        target=target or getattr(y, "name", None) or "y",
+        title=title,
+        annotations=annotations,
+        inference=inference,
+    )
+    with atomic_file(Path(path)) as staged:
+        staged.write_text(html, encoding="utf-8")
+
+
+def render(
+    fitted: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    row_arguments: Mapping[str, Any] | None = None,
+    feature_names: Sequence[str] | None = None,
+    target: str = "y",
+    title: str = "",
+    notes: Sequence[str] = (),
+    warnings: Sequence[str] = (),
+    annotations: Any = None,
+    inference: Any = None,
+) -> str:
+    """The report's HTML. `notes` say how the table was prepared, and `warnings` are those that the fit gave."""
+    rows = Rows.read(fitted, X, y, dict(row_arguments or {}))
+    if rows.labels.size != fitted.outliers_.size:
+        raise ValueError(
+            f"The report describes the {fitted.outliers_.size:,} training rows, but X has {rows.labels.size:,}."
+        )
+    content, names = outline(fitted, feature_names, target, notes), facts.names_of(fitted, feature_names)
+    rows = rows._replace(wild=fitted.outliers_)
+    return _TEMPLATES.get_template("page.html").render(
+        title=shown(title, 200),
+        outline=content,
+        chapters=chapters(fitted, rows, content, names, shown(target), inference, annotations),
+        warnings=warnings,
+        colour=colour,
+        model=type(fitted).__name__,
+        version=__version__,
+    )

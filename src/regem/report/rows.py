@@ -1,0 +1,63 @@
+"""What a fit says of some rows. It is worked out once, however many plots and tables show it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.estimators.matrix import validate_matrix
+from regem.estimators.validation import validate_response, validate_rows
+from regem.report import facts
+
+
+class Rows(NamedTuple):
+    """`probabilities` (n, K) are 0 for a copy, whose share goes to its original.
+
+    In a regression, `expected` is the mean of the row's own component. A binomial response is a proportion here.
+    """
+
+    X: Any
+    arguments: dict[str, Any]
+    probabilities: Array
+    labels: Array
+    wild: Array
+    observed: Array
+    expected: Array
+
+    @classmethod
+    def read(cls, fitted: Any, X: Any, y: Any, arguments: dict[str, Any]) -> "Rows":
+        """Apply a fit to rows, given what its `fit` took besides X and y. No row is marked as wild."""
+        given = {name: values for name, values in arguments.items() if values is not None}
+        if facts.is_clustering(fitted):
+            given.pop("sample_weight", None)
+            probabilities, observed, means = fitted.predict_proba(X, **given), np.empty(0), None
+        else:
+            probabilities, observed, means = _regression(fitted, X, y, given)
+        owners = facts.originals(fitted)
+        probabilities = probabilities @ np.eye(owners.size)[owners]
+        labels = probabilities.argmax(axis=1)
+        expected = observed if means is None else means[np.arange(labels.size), labels]
+        return cls(X, given, probabilities, labels, np.zeros(labels.size, dtype=bool), observed, expected)
+
+    def sample(self, most: int) -> Array:
+        """About `most` of the rows, in order: the same share of each component, but all of a small one's."""
+        shuffled = np.random.default_rng(0).permutation(self.labels.size)
+        strata = np.where(self.wild, -1, self.labels)[shuffled]
+        members = [shuffled[strata == stratum] for stratum in np.unique(strata)]
+        least = most // (4 * len(members))
+        return np.sort(np.concatenate([own[: max(least, most * own.size // strata.size)] for own in members]))
+
+    def values(self, fitted: Any, rows: Array, columns: Array) -> Array:
+        """Some entries of X, whatever its storage."""
+        return validate_matrix(fitted, self.X, reset=False).take(rows, columns)
+
+
+def _regression(fitted: Any, X: Any, y: Any, arguments: dict[str, Any]) -> tuple[Array, Array, Array]:
+    """The probabilities, the response, and each component's mean."""
+    exposure = {name: arguments[name] for name in ("trials", "offset") if name in arguments}
+    is_mixture = hasattr(fitted, "posterior")
+    means = fitted.predict_components(X, **exposure) if is_mixture else fitted.predict(X, **exposure)[:, None]
+    block = validate_response(validate_rows(len(means)), len(means), y, facts.family(fitted), **exposure)
+    probabilities = fitted.posterior(X, y, **arguments) if means.shape[1] > 1 else np.ones_like(means)
+    trials = np.ones(len(means)) if block.trials is None else np.where(block.trials > 0, block.trials, np.nan)
+    return probabilities, block.y / trials, means / trials[:, None]

@@ -1,0 +1,95 @@
+"""The tables that only the page has: intervals, known labels against components, and rows to look at."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from regem.arrays import Array
+from regem.report import facts
+from regem.report.rows import Rows
+from regem.report.words import Table, number, shown
+
+# A table lists at most this many coefficients of a component, or rows of the data.
+MOST_COEFFICIENTS = 25
+MOST_ROWS = 10
+# An annotation with more values than this is no grouping, and only the first few annotations are shown.
+MOST_LEVELS = 20
+MOST_ANNOTATIONS = 6
+# A column that the fit left out is listed too if its q-value is under this.
+DISCOVERY_RATE = 0.05
+# Tail probabilities from a normal approximation mean little beyond this.
+LEAST_P_VALUE = 1e-6
+
+
+def _probability(value: float) -> str:
+    return (
+        f"< {LEAST_P_VALUE:f}"
+        if value < LEAST_P_VALUE
+        else np.format_float_positional(value, 2, fractional=False, trim="-")
+    )
+
+
+def intervals(fitted: Any, inference: Any, names: list[str], k: int) -> Table:
+    """Component k's selected columns, and any others that are significant, by falling effect."""
+    fields = (inference.estimate, inference.lower, inference.upper, inference.p_value, inference.q_value)
+    estimate, lower, upper, p_value, q_value = (np.atleast_2d(field)[k] for field in fields)
+    slopes, spreads = facts.slopes(fitted)[k], facts.column_spreads(fitted)
+    strength = np.abs(np.where(slopes != 0, slopes, estimate * (q_value < DISCOVERY_RATE))) * spreads
+    rows = [
+        [
+            names[j],
+            number(slopes[j], True) if slopes[j] else "not selected",
+            number(estimate[j], True),
+            f"{number(lower[j])} to {number(upper[j])}" if np.isfinite(upper[j] - lower[j]) else "not identified",
+            _probability(p_value[j]),
+            _probability(q_value[j]),
+        ]
+        for j in facts.leading(strength, MOST_COEFFICIENTS)
+    ]
+    return Table(["column", "coefficient", "debiased", f"{100 * inference.level:g}% interval", "p", "q"], rows)
+
+
+def read_annotations(annotations: Any, n_rows: int) -> dict[str, pd.Series]:
+    """The columns of a frame or a dict, by position."""
+    columns = {} if annotations is None else dict(annotations.items())
+    for name, values in columns.items():
+        if len(values) != n_rows:
+            raise ValueError(f"The annotation {name!r} has {len(values):,} values, but X has {n_rows:,} rows.")
+    return {shown(name): pd.Series(np.asarray(values, dtype=object)) for name, values in columns.items()}
+
+
+def _cell(value: Any) -> str:
+    return "(missing)" if pd.isna(value) or value == "" else shown(value)
+
+
+def cross_tables(fitted: Any, rows: Rows, annotations: dict[str, pd.Series]) -> Iterator[Table]:
+    """For each annotation that groups the rows, its values counted in each component."""
+    components, noun = facts.components(fitted), facts.noun(fitted)
+    for name, values in annotations.items():
+        codes, levels = pd.factorize(values, use_na_sentinel=False)
+        if 1 < len(levels) <= min(MOST_LEVELS, values.size / 2):
+            counts = np.zeros((len(levels), rows.probabilities.shape[1]), dtype=np.intp)
+            np.add.at(counts, (codes, rows.labels), 1)
+            order = np.lexsort((-counts.sum(axis=1), counts.argmax(axis=1)))
+            body = [[_cell(levels[i]), *(f"{count:,}" for count in counts[i, components])] for i in order]
+            yield Table([name, *(f"{noun} {k + 1}" for k in components)], body)
+
+
+def row_table(fitted: Any, rows: Rows, which: Array, annotations: dict[str, pd.Series], target: str) -> Table:
+    """The first of the given rows, under their identifiers or else their numbers."""
+    which = which[:MOST_ROWS]
+    identifiers = [(name, values) for name, values in annotations.items() if values.is_unique][:2]
+    columns = [(name, list(map(_cell, values.iloc[which]))) for name, values in identifiers]
+    columns = columns or [("row (from 1)", [f"{i + 1:,}" for i in which])]
+    if len(facts.components(fitted)) > 1:
+        columns.append((facts.noun(fitted), [str(k + 1) for k in rows.labels[which]]))
+        if not rows.wild[which].all():
+            columns.append(("probability", [f"{own.max():.2f}" for own in rows.probabilities[which]]))
+    if not facts.is_clustering(fitted):
+        response = target + (" (proportion)" if "trials" in rows.arguments else "")
+        columns.append((response, list(map(number, rows.observed[which]))))
+        columns.append(("fitted", list(map(number, rows.expected[which]))))
+    header, cells = zip(*columns, strict=True)
+    return Table(header, list(zip(*cells, strict=True)))
