@@ -115,8 +115,13 @@ def test_matrices_from_an_npz_file_and_from_a_table(regem):
 
 def test_a_sparse_matrix_with_its_response_in_a_sample_sheet(regem, lines):
     scipy.io.mmwrite("lines.mtx", scipy.sparse.coo_array(lines[list("abcdef")].to_numpy().T))
-    result = regem.json("regress lines.mtx --transpose --samples lines.csv -t y -k 2 --out out")
-    assert result["selected"][:2] == ["x1", "x2"]
+    Path("features.tsv").write_text("".join(f"{name}\tGene Expression\n" for name in "abcdef"))
+    result = regem.json("regress lines.mtx --transpose --names features.tsv --samples lines.csv -t y -k 2 --out out")
+    assert result["selected"][:2] == ["a", "b"]
+    lines.iloc[:, ::-1].to_csv("new.csv", index=False)
+    np.testing.assert_allclose(
+        regem.csv("predict out new.csv --no-transpose")["prediction_1"], 3 * lines["a"], atol=0.3
+    )
     np.testing.assert_allclose(regem.csv("predict out lines.mtx")["prediction_1"], 3 * lines["a"], atol=0.3)
 
 

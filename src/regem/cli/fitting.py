@@ -17,6 +17,7 @@ from regem.cli.wording import OPTIONS, in_users_terms
 from regem.io.dataset import ARGUMENTS, Dataset, read_for_fitting
 from regem.io.output import check_folder
 from regem.io.recipe import Choices
+from regem.io.source import read_names
 from regem.io.table import counted
 
 # The options that pass to an estimator's parameter of the same name, as they are.
@@ -35,6 +36,7 @@ def _choices(given: SimpleNamespace, **particular: Any) -> Choices:
         identifiers=given.identifiers,
         categorical=given.categorical,
         transforms=given.transforms,
+        feature_names=() if given.names is None else read_names(given.names, given.encoding),
         **particular,
     )
 

@@ -124,6 +124,7 @@ COLUMNS = section(
         multiple=True,
         callback=_parsed(_transforms, f"a list of {', '.join(TRANSFORMS)}"),
     ),
+    option("--names", "FILE", "For a matrix: its features' names, one on each line.", type=EXISTING),
     option("--groups", "COLUMN", "Rows with the same value, such as a subject's, share a component."),
     option("--weights", "COLUMN", "How much each row counts: 2 is as if it were there twice."),
 )

@@ -204,7 +204,7 @@ def read_for_prediction(given: Input, recipe: Recipe) -> Dataset:
         found = {table.names[column] for column in find_identifiers(table)} - set(recipe.features.columns)
         identifiers = list(dict.fromkeys([*recipe.identifiers, *(name for name in table.names if name in found)]))
         features = recipe.features
-        if not recipe.named and source.matrix is None:
+        if not recipe.named and source.matrix is None and set(features.columns).isdisjoint(table.names):
             others = {table.position(name) for name in [*identifiers, *recipe.annotations, *recipe.covariates.columns]}
             others |= {table.position(name) for name in recipe.roles.values()}
             columns = [table.names[column] for column in range(source.n_own) if column not in others]

@@ -20,7 +20,7 @@ class Choices:
     """What the user said about the columns.
 
     `roles` maps an option that takes one column (target, offset, trials, groups, weights, init) to its name.
-    `required` maps an option to columns that must be among the features.
+    `required` maps an option to columns that must be among the features. `feature_names` name a matrix's columns.
     """
 
     roles: Mapping[str, str] = field(default_factory=dict)
@@ -31,6 +31,7 @@ class Choices:
     categorical: Sequence[str] = ()
     adjust: Sequence[str] = ()
     transforms: Sequence[str] = ()
+    feature_names: Sequence[str] = ()
     text_as_features: bool = True
 
 
@@ -170,7 +171,15 @@ def _features(source: Source, columns: set[int], categorical: set[int], choices:
     if source.matrix is not None:
         if columns or choices.drop:
             raise ValueError("A file of arrays is fitted as it is. To choose or add columns, save it as a table.")
-        return Encoding(matrix_names(source.matrix.shape[1:]), {}, list(choices.transforms))
+        names = matrix_names(source.matrix.shape[1:])
+        if choices.feature_names and len(choices.feature_names) != len(names):
+            raise ValueError(
+                f"--names has {counted(len(choices.feature_names), 'line')}, but the matrix has {len(names):,} "
+                "features. If its features are in the rows, pass --transpose."
+            )
+        return Encoding(list(choices.feature_names or names), {}, list(choices.transforms))
+    if choices.feature_names:
+        raise ValueError("--names is for a file of arrays. A table's names are in its header.")
     features = Encoding.learn(source.table, sorted(columns), categorical, choices.transforms)
     if not len(features.owners()):
         raise ValueError(

@@ -17,7 +17,7 @@ from regem.io import arrays, parquet, workbook
 from regem.io.delimited import read_delimited
 from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
-from regem.io.table import Table, counted, quoted
+from regem.io.table import Table, counted, quoted, unique_names
 
 # Formats that users bring, and that would otherwise be taken for text in a wrong encoding.
 _FOREIGN_SUFFIXES = (
@@ -131,6 +131,12 @@ def with_samples(source: Source, path: Path | None, options: ReadOptions) -> Sou
     samples = read_table(path, ReadOptions(options.encoding, missing=options.missing))
     with reading(path):
         return replace(source, table=source.table.beside(_aligned(source.table, samples)))
+
+
+def read_names(path: Path, encoding: str) -> list[str]:
+    """The first field of each line of a file with no header."""
+    delimiter = "," if ".csv" in path.name.lower() else "\t"
+    return unique_names(read_table(path, ReadOptions(encoding, delimiter, decimal=".", header_row=0)).text(0))
 
 
 def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:
