@@ -139,6 +139,13 @@ def test_a_component_that_loses_its_rows_is_reported():
     assert fit.ranks_.tolist() == [2, 0]
 
 
+def test_skewed_noise_is_not_trimmed_into_a_biased_mean():
+    data = make_low_rank_mixture(3000, (3, 4), 1, noise_std=0)
+    noise = np.random.default_rng(0).lognormal(0, 0.7, 3000)
+    fit = LowRankRegressionMixture(1).fit(data.X, data.y + noise)
+    assert fit.intercept_[0] == pytest.approx(noise.mean(), abs=0.02)
+
+
 def test_no_penalty_is_least_squares(data):
     fit = LowRankRegressionMixture(1, penalty=None, tol=1e-13).fit(data.X, data.y)
     columns = np.c_[data.X.reshape(400, -1), np.ones(400)]

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from storages import STORAGES
 
 from regem import LowRankRegressionMixture
 from regem.datasets import make_low_rank_mixture
@@ -69,6 +70,13 @@ def test_order_units_and_seed_do_not_matter(fitted, seed, transposed):
     np.testing.assert_allclose(coef * units[:, order] / unit, fitted.coef_[:, :, order], atol=1e-3)
     np.testing.assert_array_equal(fit.labels_, fitted.labels_[rows])
     np.testing.assert_array_equal(fit.ranks_, [1, 1])
+
+
+@pytest.mark.parametrize("kind", ["memory-map", "csr", "dask"])
+def test_the_storage_does_not_matter(fitted, kind, tmp_path):
+    stored = STORAGES[kind](X if kind == "memory-map" else FLAT, tmp_path)
+    fit = LowRankRegressionMixture(shape=(4, 5)).fit(stored, y)
+    np.testing.assert_allclose(fit.predict(stored), fitted.predict(X), atol=1e-6)
 
 
 def test_single_precision_with_a_large_mean(fitted):

@@ -90,7 +90,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
     labels_, outliers_ : ndarrays of shape (n,)
         Each training row's likeliest component, and whether it was set aside as wild.
     background_ : ndarray of shape (3,) or None
-        The centre and spread of the faint component that takes wild rows.
+        The centre, spread and faintness of the component that takes wild rows.
     n_components_ : int
         K.
     selection_ : dict of arrays
@@ -238,7 +238,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         self.left_factors_, self.singular_values_, self.right_factors_ = map(list, factors)
         self.penalty_ = self.penalty and ("mcp" if np.isfinite(fit.model.concavity) else "nuclear")
         self.alpha_ = fit.strengths[order]
-        self.background_ = np.array(problem.bulk) if fit.run.statistics.block.background is not None else None
+        self.background_ = None if fit.background is None else np.array(fit.background)
 
     def _storage(self, X: Any, reset: bool) -> Storage:
         """X with one flattened matrix a row. Records or checks the shape of the matrices."""

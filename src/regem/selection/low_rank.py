@@ -31,6 +31,7 @@ from regem.selection.low_rank_strength import (
 )
 from regem.selection.one_population import are_distinct
 from regem.selection.regression import MOST_WILD_SHARE
+from regem.selection.tails import HEAVY_TAIL_FAINTNESS, is_crowded, shoulder_counts
 from regem.starts.low_rank import blank_start, cold_start
 from regem.starts.suspects import wild_in_x
 
@@ -97,17 +98,27 @@ class Problem:
         return self._finish(best.model, best.run.parameters), record
 
     def _finish(self, model: LowRankMixture, start: Parameters) -> Fit:
+        """Run to convergence, with less of a background if it would take rows that are only the tails of the noise."""
         options, block = self.options, self.block
+        background = self.bulk if options.robust else None
         current = fit(model, block, start, options.max_iter, options.tol)
         if current.run.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * total_weight(block):
-            block = self.tame._replace(background=None)
+            background, block = None, self.tame._replace(background=None)
+        elif background and len(model.ties) == 1 and self._has_heavy_tails(current):
+            background = background._replace(faintness=HEAVY_TAIL_FAINTNESS)
+            block = background.with_background(GAUSSIAN, block)
+        if block is not self.block:
             current = fit(model, block, start, options.max_iter, options.tol)
         if model.unit is not None:
-            saturated = (current.degrees_of_freedom > SATURATION * current.run.statistics.counts).any()
-            return replace(current, run=replace(current.run, stop=Stop.SATURATED)) if saturated else current
-        if options.penalty == "mcp" or leaves_only_noise(current, self.noise_draws):
-            return current
-        return choose_by_held_out(current, block, options.max_iter, options.tol, self.generator)
+            if (current.degrees_of_freedom > SATURATION * current.run.statistics.counts).any():
+                current = replace(current, run=replace(current.run, stop=Stop.SATURATED))
+        elif options.penalty != "mcp" and not leaves_only_noise(current, self.noise_draws):
+            current = choose_by_held_out(current, block, options.max_iter, options.tol, self.generator)
+        return replace(current, background=background)
+
+    def _has_heavy_tails(self, single: Fit) -> bool:
+        terms = single.model.row_terms(single.run.parameters, self.block)
+        return is_crowded(shoulder_counts(terms.deviances[0] / single.run.parameters.noise_std**2, terms.rows[0]))
 
     def _rung(self, n_components: int) -> Rung[Fit]:
         """A rough fit, scored by its held-out likelihood less BIC's charge for the parameters outside the matrices."""

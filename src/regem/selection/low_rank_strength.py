@@ -17,14 +17,16 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.em import Run, run_em
 from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, total_weight
+from regem.models.response import Bulk
 from regem.models.row_terms import row_terms
 from regem.penalties.nuclear import Nuclear, factorize, singular_values
 from regem.schedule import Schedule
 
 logger = logging.getLogger(__name__)
 
-# MCP's γ. A singular value is unshrunk from twice the size at which it enters.
-CONCAVITY = 2.0
+# MCP's γ: a singular value is unshrunk from this multiple of λ on. More shrinkage would leave signal in the residuals,
+# which raises the noise level and with it λ.
+CONCAVITY = 1.5
 # The noise of the gradient is measured on this many random sign patterns. Its bound is so many of their standard
 # deviations above their mean, which pure noise passes about once in a hundred fits.
 SIGN_PATTERNS = 32
@@ -33,6 +35,8 @@ DEVIATIONS = 3.0
 MOST_CONCENTRATION = 1.5
 # λ rises to its limit from this share of it. A start's noise level holds its error too, so the full λ could erase it.
 FIRST_SHARE = 0.3
+# The schedule's κ: about the rate at which EM forgets the error of a start from message passing.
+KAPPA = 0.25
 # A component is fitted to a user's memberships for at most this many steps before EM may change them.
 MEMBERSHIP_STEPS = 30
 # The held-out search: its folds, the ratio of one λ to the last, their number, and the setbacks that end it.
@@ -62,10 +66,11 @@ def noise_bound(draws: Array, norm: Literal[2, "fro"]) -> float:
 
 @dataclass(frozen=True)
 class Fit:
-    """A model, and the end of EM on it."""
+    """A model, and the end of EM on it. `background` describes the component that took wild rows, if there was one."""
 
     model: LowRankMixture
     run: Run[Parameters]
+    background: Bulk | None = None
 
     @property
     def strengths(self) -> Array:
@@ -86,7 +91,7 @@ def fit(
     model: LowRankMixture, block: Block, start: Parameters, max_iter: int, tol: float, first_share: float = FIRST_SHARE
 ) -> Fit:
     """EM from `start`, until the log-likelihood of a row moves by at most `tol`."""
-    schedule = Schedule.toward(model.level, first_share * model.level)
+    schedule = Schedule.toward(model.level, first_share * model.level, KAPPA)
     total_tol = tol * total_weight(block)
     return Fit(model, run_em(model, [block], Nuclear(), start, schedule, max_iter, total_tol, model.solve))
 

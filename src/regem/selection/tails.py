@@ -26,9 +26,18 @@ def has_heavy_tails(task: Task, columns: Array, parameters: Parameters) -> bool:
     def counts(block: Block) -> Array:
         terms = model.row_terms(parameters, block)
         squares = terms.deviances if terms.discounts is None else terms.deviances * terms.discounts
-        sizes = np.sqrt(squares[0]) / parameters.noise_std[0]
-        return np.array([terms.rows[0] @ ((sizes > SHOULDER[0]) & (sizes < SHOULDER[1])), terms.rows.sum()])
+        return shoulder_counts(squares[0] / parameters.noise_std[0] ** 2, terms.rows[0])
 
-    found, n_rows = task.source(columns).sum(counts)
+    return is_crowded(task.source(columns).sum(counts))
+
+
+def shoulder_counts(squares: Array, weights: Array) -> Array:
+    """The rows on the shoulder and all rows, from the squared residuals in standard deviations. They add up."""
+    sizes = np.sqrt(squares)
+    return np.array([weights @ ((sizes > SHOULDER[0]) & (sizes < SHOULDER[1])), weights.sum()])
+
+
+def is_crowded(counts: Array) -> bool:
+    found, n_rows = counts
     expected = 2 * ndtr(-SHOULDER[0]) * n_rows
     return bool(found > expected + CROWDED * math.sqrt(expected))
