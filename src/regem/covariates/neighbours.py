@@ -11,6 +11,7 @@ MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% hidden, a whole si
 SEARCH_WIDTH = 4096  # A wider table is searched among the columns this near, which keeps the time linear in its width.
 SEARCH_ROWS = 1000  # Enough to tell a correlation of 0.15 from noise.
 COLUMNS_AT_ONCE = 256  # Bounds the slab of correlations held in memory.
+PRIOR_ROWS = 30.0  # A ridge worth this many rows, times the variance that the nearest neighbour leaves, tames the weights.
 MARGIN = 0.5  # Standard errors beyond the largest correlation that noise gives among this many columns.
 
 
@@ -40,7 +41,9 @@ def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
     correlation = _pairwise_correlations(*split_holes(residuals.T, np.float32), members)
     eigenvalues, vectors = np.linalg.eigh(correlation)
     floor = np.maximum(-2 * eigenvalues[:, :1], MIN_UNIQUENESS)
-    correlation = vectors * np.maximum(eigenvalues, floor)[:, None, :] @ vectors.transpose(0, 2, 1)
+    ridge = PRIOR_ROWS / len(residuals) * (1 - correlation[:, 0, 1:2] ** 2)
+    eigenvalues = (np.maximum(eigenvalues, floor) + ridge) / (1 + ridge)
+    correlation = vectors * eigenvalues[:, None, :] @ vectors.transpose(0, 2, 1)
     spread = np.sqrt(variance)[members]
     return Neighbours(members, correlation * spread[:, :, None] * spread[:, None, :])
 
