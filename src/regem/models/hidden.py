@@ -79,6 +79,6 @@ def noise_evidence(sums: HiddenSums, coef: Array, change: Array | float, sizes: 
     weight, squared_weight = sums.weight + EMPTY, sums.squared_weight + EMPTY
     counts = weight**2 / squared_weight
     free = np.maximum(counts - sizes, LEAST_FREE_SHARE * counts)
-    from_holes = free * np.vecdot(sums.variance, coef**2) / squared_weight
+    from_holes = np.vecdot(sums.variance, coef**2) / squared_weight
     deviances = counts * (sums.deviance / squared_weight + change / weight)
-    return np.maximum(deviances - from_holes, LEAST_NOISE_SHARE * from_holes), counts
+    return np.maximum(deviances - free * from_holes, np.maximum(LEAST_NOISE_SHARE * free, sizes) * from_holes), counts

@@ -62,7 +62,7 @@ def _with_fitted_noise(
     model: RegressionMixture, parameters: Parameters, parts: list[tuple[Array, Block]]
 ) -> tuple[list[RowTerms], Array]:
     """The rows' terms at given predictors, and the noise levels that fit those best."""
-    blocks = [block._replace(memberships=None) for _, block in parts]
+    blocks = [block for _, block in parts]
     sizes = np.zeros(model.n_components)
     for remaining in reversed(range(NOISE_STEPS + 1 if model.family.has_noise else 1)):
         terms = [model.terms_at(part[0], parameters, block) for part, block in zip(parts, blocks, strict=True)]
@@ -72,6 +72,7 @@ def _with_fitted_noise(
             if (hidden := total(map(hidden_sums, terms, blocks))) is not None:
                 deviances, counts = noise_evidence(hidden, parameters.coef[: sizes.size], 0.0, sizes)
             parameters = parameters._replace(noise_std=model.noise.estimate(deviances, counts, sizes))
+        blocks = [block._replace(memberships=None) for block in blocks]
     return terms, parameters.noise_std
 
 
