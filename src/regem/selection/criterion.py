@@ -56,6 +56,11 @@ def is_sound(task: Task, fit: Fit) -> bool:
 
 def count_sizes(task: Task, fit: Fit, strength: float, low: float, high: float) -> int:
     """The number of slopes between `low` and `high` times the size at which they would enter."""
-    information = task.model.information(fit.statistics, task.model.precisions(fit.parameters))
-    sizes = np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None] / strength
+    sizes = slope_sizes(task, fit, strength)
     return int(np.count_nonzero((sizes > low) & (sizes < high)))
+
+
+def slope_sizes(task: Task, fit: Fit, strength: float) -> Array:
+    """Each slope of the working set over the size at which it would enter."""
+    information = task.model.information(fit.statistics, task.model.precisions(fit.parameters))
+    return np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None] / strength

@@ -11,22 +11,25 @@ from regem.selection.columns import Fit, Task
 from regem.selection.held_out import likelihood_of
 
 FOLDS = 10
-# Each fold starts with no slopes, at this share of the strength, and takes this many steps.
+# Each fold starts with only the secure slopes, at this share of the strength, and takes this many steps.
 INITIAL_SHARE = 0.5
 STEPS = 8
 
 
-def cross_validated(task: Task, fit: Fit, strength: float) -> float:
-    """The held-out log-likelihood when every fold selects its columns afresh. The task has fixed memberships."""
-    none, folds = fit.columns[:0], _folds(task.rows)
+def cross_validated(task: Task, fit: Fit, strength: float, secure: Array) -> float:
+    """The held-out log-likelihood when every fold selects its columns afresh, starting from the `secure` ones.
+
+    The task has fixed memberships.
+    """
+    folds = _folds(task.rows)
     weights = np.ones(folds.size) if task.rows.weights is None else task.rows.weights
     schedule = Schedule.toward(strength, INITIAL_SHARE * strength)
-    empty = task.run(none, fit.on(none), schedule, 2, None).parameters
-    predictors = np.zeros((len(empty.coef), folds.size))
+    start = task.run(secure, fit.on(secure), schedule, 2, None).parameters
+    predictors = np.zeros((len(start.coef), folds.size))
     for fold in np.unique(folds):
         left_out = folds == fold
         training = replace(task, rows=task.rows._replace(weights=weights * ~left_out))
-        refit = training.grow(none, empty, schedule, STEPS, 0.0, 2)
+        refit = training.grow(secure, start, schedule, STEPS, 0.0, 2)
         predictors[:, left_out] = training.predictors(refit)[:, left_out]
     return likelihood_of(task, fit, predictors)
 

@@ -10,7 +10,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
-from regem.selection.criterion import count_sizes
+from regem.selection.criterion import count_sizes, slope_sizes
 from regem.selection.folds import cross_validated
 from regem.selection.held_out import HeldOut, held_out
 
@@ -36,6 +36,12 @@ PROBE_COLUMNS = 40
 DENSE_MARGIN = 2.0
 # A coefficient of this many times the size at which it enters was in no danger of losing its place.
 SECURE = 3.0
+# One regression with this share of insecure coefficients has no clear end to its support, and the probe can miss that.
+# On a small, tall table the path is cheap, and one such coefficient is reason enough.
+INSECURE_SHARE = 0.2
+# A dense regression that spends this share of its rows is short of them, and tries a ridge this many times heavier.
+SHORT_OF_ROWS = 0.25
+HEAVIER_RIDGE = 5.0
 # On more rows than this, the choice of a few columns changes too little to pay for a cross-validation.
 MOST_VALIDATED_ROWS = 5000
 
@@ -50,18 +56,26 @@ class Choice(NamedTuple):
 
 def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     """The best of the shrunk path if it predicts better than the sparse fit, and otherwise that fit."""
-    held = held_out(*sparse)
-    if not _leaves_signal(sparse, held):
+    held, insecure = held_out(*sparse), count_sizes(*sparse, 0, SECURE)
+    single, (n_rows, n_columns) = sparse.task.model.n_components == 1, sparse.task.design.shape
+    allowed = 0 if n_columns < n_rows <= MOST_VALIDATED_ROWS else INSECURE_SHARE * sparse.fit.support.size
+    if not ((single and insecure > allowed) or _leaves_signal(sparse, held)):
         return sparse
     dense, score = best_on_path(sparse, held, ridge)
     sparse_score = held.log_likelihood + DENSE_MARGIN
     # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
-    doubt = count_sizes(*sparse, 0, SECURE) * sparse.strength**2 / 2
-    if sparse_score - doubt < score <= sparse_score and sparse.task.design.shape[0] <= MOST_VALIDATED_ROWS:
+    doubt = insecure * sparse.strength**2 / 2
+    if sparse_score - doubt < score <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
         task = sparse.task.with_memberships(held.memberships)
-        sparse_score = cross_validated(task, sparse.fit, sparse.strength) + DENSE_MARGIN
-    return dense if score > sparse_score else sparse
+        secure = sparse.fit.columns[(slope_sizes(*sparse) >= SECURE).any(axis=0)]
+        sparse_score = cross_validated(task, sparse.fit, sparse.strength, secure) + DENSE_MARGIN
+    if score <= sparse_score:
+        return sparse
+    if single and ridge and (held := held_out(*dense)).saturation > SHORT_OF_ROWS:
+        denser, denser_score = best_on_path(dense, held, HEAVIER_RIDGE * ridge)
+        return denser if denser_score > score else dense
+    return dense
 
 
 def best_on_path(sparse: Choice, held: HeldOut, ridge: float) -> tuple[Choice, float]:
