@@ -11,7 +11,9 @@ MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% hidden, a whole si
 SEARCH_WIDTH = 4096  # A wider table is searched among the columns this near, which keeps the time linear in its width.
 SEARCH_ROWS = 1000  # Enough to tell a correlation of 0.15 from noise.
 COLUMNS_AT_ONCE = 256  # Bounds the slab of correlations held in memory.
-PRIOR_ROWS = 30.0  # A ridge worth this many rows, times the variance that the nearest neighbour leaves, tames the weights.
+PRIOR_ROWS = (
+    30.0  # A ridge worth this many rows, times the variance that the nearest neighbour leaves, tames the weights.
+)
 MARGIN = 0.5  # Standard errors beyond the largest correlation that noise gives among this many columns.
 
 

@@ -31,3 +31,14 @@ class NoiseRule(NamedTuple):
         if self.corrected:
             variances *= (pooled / variances) ** (PSEUDO_ROWS / (free + PSEUDO_ROWS))
         return np.sqrt(variances)
+
+    def step(self, noise_std: Array, deviances: Array, counts: Array, degrees_of_freedom: Array) -> Array:
+        """Move from `noise_std` to the estimate, only part of the way where most rows are spent on coefficients.
+
+        There a higher level lowers the degrees of freedom, which lowers the level again, and full steps would cycle.
+        """
+        estimate = self.estimate(deviances, counts, degrees_of_freedom)
+        if not self.corrected or self.equal:
+            return estimate
+        spent = np.minimum(degrees_of_freedom / counts, 1 - LEAST_FREE_SHARE)
+        return estimate * (noise_std / estimate) ** np.maximum(2 * spent - 1, 0)

@@ -166,7 +166,7 @@ class RegressionMixture:
             deviances, counts = statistics.deviances + change, statistics.counts
             if statistics.hidden is not None:
                 deviances, counts = noise_evidence(statistics.hidden, coef[own], change, sizes)
-            noise_std = self.noise.estimate(deviances, counts, sizes)
+            noise_std = self.noise.step(noise_std, deviances, counts, sizes)
         return Parameters(coef, noise_std, statistics.units / statistics.units.sum())
 
     def _sizes(self, coef: Array, statistics: Statistics, noise_std: Array) -> Array:

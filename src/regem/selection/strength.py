@@ -59,13 +59,14 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     held, insecure = held_out(*sparse), count_sizes(*sparse, 0, SECURE)
     single, (n_rows, n_columns) = sparse.task.model.n_components == 1, sparse.task.design.shape
     allowed = 0 if n_columns < n_rows <= MOST_VALIDATED_ROWS else INSECURE_SHARE * sparse.fit.support.size
-    if not ((single and insecure > allowed) or _leaves_signal(sparse, held)):
+    unclear = single and insecure > allowed
+    if not (unclear or _leaves_signal(sparse, held)):
         return sparse
     dense, score = best_on_path(sparse, held, ridge)
     sparse_score = held.log_likelihood + DENSE_MARGIN
     # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
-    doubt = insecure * sparse.strength**2 / 2
+    doubt = math.inf if unclear else insecure * sparse.strength**2 / 2
     if sparse_score - doubt < score <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
         task = sparse.task.with_memberships(held.memberships)
         secure = sparse.fit.columns[(slope_sizes(*sparse) >= SECURE).any(axis=0)]
