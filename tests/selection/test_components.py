@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from regem import SparseRegressionMixture
+from regem.datasets import make_regression_mixture
+
+ONE_POPULATION = {
+    "normal": lambda X, rng: rng.normal(size=len(X)),
+    "heavy tails": lambda X, rng: rng.standard_t(3, len(X)),
+    "skew": lambda X, rng: rng.lognormal(0, 0.8, len(X)),
+    "exponential": lambda X, rng: rng.exponential(size=len(X)),
+    "uniform": lambda X, rng: rng.uniform(-2, 2, len(X)),
+    "growing spread": lambda X, rng: np.exp(X[:, 0] / 2) * rng.normal(size=len(X)),
+    "random slope": lambda X, rng: (0.3 + np.abs(X[:, 1])) * rng.normal(size=len(X)),
+    "curvature": lambda X, rng: X[:, 0] ** 2 + 0.5 * rng.normal(size=len(X)),
+    "interaction": lambda X, rng: X[:, 0] * X[:, 1] + 0.5 * rng.normal(size=len(X)),
+    "step": lambda X, rng: 3 * (X[:, 0] > 0) + 0.5 * rng.normal(size=len(X)),
+}
+
+
+@pytest.mark.parametrize("shape", [(300, 400), (1500, 4)])
+@pytest.mark.parametrize("kind", ONE_POPULATION)
+def test_one_population_gets_one_component(kind, shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    fit = SparseRegressionMixture("auto").fit(X, 2 * X[:, 0] - X[:, 1] + ONE_POPULATION[kind](X, rng))
+    assert fit.n_components_ == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": (0.4, 0.35, 0.25)},
+        {"weights": (0.3, 0.3, 0.2, 0.2)},
+        {"signal": 0.01, "intercept": (0, 5)},
+        {"family": "poisson", "signal": 1, "intercept": 2},
+    ],
+)
+def test_subgroups_are_counted(options):
+    data = make_regression_mixture(600, 200, n_informative=3, **options)
+    fit = SparseRegressionMixture("auto", family=options.get("family", "gaussian")).fit(data.X, data.y)
+    assert fit.n_components_ == len(data.coef)
+    assert fit.selection_["n_components"][fit.selection_["distinct"]].max() == len(data.coef)
+    assert fit.selection_["n_components"].max() > len(data.coef)
+
+
+def test_subgroups_with_heavy_tails_get_no_component_for_the_tails():
+    data, rng = make_regression_mixture(1500, 20, noise_std=0), np.random.default_rng(0)
+    assert SparseRegressionMixture("auto").fit(data.X, data.y + rng.standard_t(3, 1500)).n_components_ == 2
