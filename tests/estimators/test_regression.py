@@ -110,7 +110,10 @@ def test_a_numeric_alpha_is_the_lasso_and_glmnets_elastic_net_on_standardised_co
     X, y = data.X * np.linspace(0.1, 10, 400), data.y
     Z = StandardScaler().fit_transform(X)
     ridge = 0.25 / y.std()
-    peers = {"l1": Lasso(0.5, tol=1e-12), "elasticnet": ElasticNet(0.25 + ridge, l1_ratio=0.25 / (0.25 + ridge), tol=1e-12)}
+    peers = {
+        "l1": Lasso(0.5, tol=1e-12),
+        "elasticnet": ElasticNet(0.25 + ridge, l1_ratio=0.25 / (0.25 + ridge), tol=1e-12),
+    }
     for penalty, peer in peers.items():
         fit = SparseRegressionMixture(1, penalty=penalty, alpha=0.5, robust=False).fit(X, y)
         np.testing.assert_allclose(fit.coef_[0] * X.std(axis=0), peer.fit(Z, y).coef_, atol=1e-6)
@@ -118,7 +121,9 @@ def test_a_numeric_alpha_is_the_lasso_and_glmnets_elastic_net_on_standardised_co
 
 def test_a_dense_signal_gets_the_shrunk_fit_which_predicts_better():
     data = make_regression_mixture(1300, 200, n_informative=80, weights=(1,), signal=2, correlation=0.5)
-    auto, sparse = (SparseRegressionMixture(1, penalty=name).fit(data.X[:300], data.y[:300]) for name in ("auto", "mcp"))
+    auto, sparse = (
+        SparseRegressionMixture(1, penalty=name).fit(data.X[:300], data.y[:300]) for name in ("auto", "mcp")
+    )
     assert auto.shrunk_
     assert auto.score(data.X[300:], data.y[300:]) > sparse.score(data.X[300:], data.y[300:]) + 0.1
     assert auto.noise_std_[0] == pytest.approx(np.std(data.y[300:] - auto.predict(data.X[300:])), rel=0.15)

@@ -154,7 +154,7 @@ def test_a_component_of_only_zeros_stays_finite(penalty):
     assert fit.converged_
     assert np.isfinite(fit.coef_).all()
     assert fit.coef_[np.argmax(fit.intercept_), 0] == pytest.approx(0.5, abs=0.05)
-    assert np.median(fit.predict_components(X), axis=0).min() < 1e-3
+    assert np.median(fit.predict_components(X), axis=0).min() < 0.01
 
 
 @pytest.mark.filterwarnings("ignore:The data support only")

@@ -90,9 +90,15 @@ def test_pure_noise_has_no_subgroups_and_no_columns():
 @pytest.mark.parametrize("kind", ["t noise", "binary", "counts", "mostly zeros"])
 def test_the_support_is_found_off_the_normal_model(kind):
     data, rng = make_regression_mixture(400, 300), np.random.default_rng(1)
-    X = {"binary": 2.0 * (data.X > 0.5), "counts": rng.poisson(1, data.X.shape), "mostly zeros": 2 * np.maximum(data.X - 0.44, 0)}
+    X = {
+        "binary": 2.0 * (data.X > 0.5),
+        "counts": rng.poisson(1, data.X.shape),
+        "mostly zeros": 2 * np.maximum(data.X - 0.44, 0),
+    }
     X = X.get(kind, data.X)
-    y = (X @ data.coef.T)[np.arange(400), data.labels] + (rng.standard_t(4, 400) if "t " in kind else rng.normal(size=400))
+    y = (X @ data.coef.T)[np.arange(400), data.labels] + (
+        rng.standard_t(4, 400) if "t " in kind else rng.normal(size=400)
+    )
     fit = SparseRegressionMixture().fit(X, y)
     assert matched(fit.coef_, data.coef)[data.coef != 0].all()
     assert relative_error(fit.coef_, data.coef) < 0.12
@@ -125,7 +131,13 @@ def test_only_constant_columns_leave_a_mixture_of_means():
 
 @pytest.mark.parametrize(
     "options",
-    [{"alpha": 1e-6}, {"alpha": 0}, {"alpha": 1e-6, "penalty": "elasticnet"}, {"alpha": 1e-6, "n_components": 1}, {"max_iter": 1}],
+    [
+        {"alpha": 1e-6},
+        {"alpha": 0},
+        {"alpha": 1e-6, "penalty": "elasticnet"},
+        {"alpha": 1e-6, "n_components": 1},
+        {"max_iter": 1},
+    ],
 )
 def test_a_fit_that_cannot_converge_warns_once(options):
     data = make_regression_mixture(100, 150, n_informative=3)

@@ -23,5 +23,7 @@ def test_one_newton_step_is_the_refit_of_least_squares(group_size):
     fit, predictors = task.run(*start, Schedule.toward(0), 2, None), np.zeros((1, 60))
     for group in np.unique(groups):
         others = replace(task, rows=task.rows._replace(weights=1.0 * (groups != group)))
-        predictors[:, groups == group] = task.predictors(others.run(*start, Schedule.toward(0), 1, None))[:, groups == group]
+        predictors[:, groups == group] = task.predictors(others.run(*start, Schedule.toward(0), 1, None))[
+            :, groups == group
+        ]
     assert held_out(task, fit, 0).log_likelihood == pytest.approx(likelihood_of(task, fit, predictors), abs=0.02)

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -28,6 +28,7 @@ class EMEstimator(BaseEstimator):
     """The base of the estimators. Subclasses take the options annotated here."""
 
     alpha: float | str
+    init: Any
     n_init: int | str
     max_iter: int
     tol: float
@@ -76,6 +77,10 @@ class EMEstimator(BaseEstimator):
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
+
+    def __sklearn_clone__(self) -> Self:
+        """Cloning would otherwise unfit a model that is given as `init`."""
+        return super().__sklearn_clone__().set_params(init=self.init)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "converged_")

@@ -6,7 +6,6 @@ import numpy as np
 
 from regem.data.block import Block
 from regem.data.design import Design
-from regem.models.families import Binomial
 from regem.selection.setup import Setup
 
 
@@ -32,15 +31,12 @@ def require_enough_rows(design: Design, rows: Block, n_components: int | str, le
 
 def check_identifiable(setup: Setup, n_components: int | str) -> None:
     """Refuse, or warn of, a model whose parameters the rows do not determine."""
-    rows, (n_rows, _) = setup.rows, setup.design.shape
-    require_enough_rows(setup.design, rows, n_components, not setup.penalised and setup.options.family.has_noise)
-    if isinstance(setup.options.family, Binomial) and not isinstance(n_components, str) and n_components > 1:
-        trials = np.ones(n_rows) if rows.trials is None else rows.trials
-        most = (trials if rows.groups is None else np.bincount(rows.groups, trials)).max()
-        if most < 2 * n_components - 1:
-            warnings.warn(
-                f"{n_components} binomial components are identified only with {2 * n_components - 1} or more trials "
-                f"in a row or group, and the most here is {most:.0f}. Only the shape of the link tells them apart, so "
-                "the subgroups are not to be trusted. Pass trials or groups.",
-                stacklevel=3,
-            )
+    least_squares = not setup.penalised and setup.options.family.has_noise
+    require_enough_rows(setup.design, setup.rows, n_components, least_squares)
+    if not isinstance(n_components, str) and n_components > max(1, setup.most_identified):
+        warnings.warn(
+            f"{n_components} binomial components are identified only with {2 * n_components - 1} or more trials in a "
+            "row or group, and none has that many. Only the shape of the link tells them apart, so the subgroups are "
+            "not to be trusted. Pass trials or groups.",
+            stacklevel=3,
+        )

@@ -188,7 +188,8 @@ def _setup(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> S
     bulk = Bulk.of(options.family, rows) if background is None else Bulk(*background)
     shift = bulk.center if options.family.has_noise else 0.0
     centred, bulk = rows._replace(y=rows.y - shift), bulk._replace(center=bulk.center - shift)
-    return Setup(fill(design, covariates.model), centred, options, shift, bulk, mixture.outliers_, covariates)
+    wild = mixture.outliers_
+    return Setup(fill(design, covariates.model), centred, options, shift, bulk, wild, wild, covariates)
 
 
 def _distinct(mixture: SparseRegressionMixture) -> tuple[Array, tuple[Array, Array, Array, Array]]:

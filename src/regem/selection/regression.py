@@ -13,8 +13,9 @@ from regem.models.layout import Layout
 from regem.models.regression import Parameters
 from regem.schedule import Schedule
 from regem.selection.columns import Task, move
+from regem.selection.criterion import count_sizes
 from regem.selection.held_out import held_out
-from regem.selection.setup import Setup
+from regem.selection.setup import CONCAVITY, Setup, without
 from regem.selection.strength import Choice, best_on_path, denser_if_better, equivalent_alpha
 from regem.selection.tails import HEAVY_TAIL_FAINTNESS, has_heavy_tails
 from regem.starts.ladder import first_rung
@@ -68,7 +69,7 @@ def start_from_memberships(setup: Setup, memberships: Array) -> tuple[Array, Par
     """The working set and parameters that fit given responsibilities."""
     task, single = setup.starting_task(memberships.shape[1]), first_rung(setup).fit
     start = task.model.on(single.columns).copies(single.parameters, np.zeros(memberships.shape[1], dtype=np.intp))
-    search = Search(task, setup.level, setup.n_candidates)
+    search = Search(without(task, setup.suspects), setup.level, setup.n_candidates)
     fit = search.from_memberships(single.columns, start, memberships)
     return fit.columns, fit.parameters
 
@@ -104,8 +105,8 @@ def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
         task = setup.task(1)
     choice = under_penalty(setup, task, columns, start)
     if task.rows.background is not None and choice.fit.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * task.n_rows:
-        rows = setup.starting_task(1).rows._replace(background=None)
-        choice = under_penalty(setup, replace(task, rows=rows), columns, start)
+        plain = replace(task, rows=task.rows._replace(background=None))
+        choice = under_penalty(setup, without(plain, setup.suspects), columns, start)
     shrunk = setup.penalised and choice.task.model.concavity == math.inf
     noise_std = choice.fit.parameters.noise_std
     if shrunk and options.alpha is None:
@@ -119,7 +120,7 @@ def under_penalty(setup: Setup, task: Task, columns: Array, start: Parameters) -
     ridge = (1 - L1_SHARE) / L1_SHARE / setup.response_scale
     if options.alpha is not None and setup.penalised:
         return _at_alpha(setup, task, columns, start, options.alpha, ridge)
-    sparse = _converge(setup, task, setup.level, columns, start)
+    sparse = _empty_if_noise(setup, _converge(setup, task, setup.level, columns, start))
     if options.penalty in (None, "mcp"):
         return sparse
     if options.penalty in ("l1", "elasticnet"):
@@ -127,6 +128,18 @@ def under_penalty(setup: Setup, task: Task, columns: Array, start: Parameters) -
     else:
         chosen = denser_if_better(sparse, ridge if options.penalty == "auto" else 0.0)
     return sparse if chosen is sparse else _converge(setup, chosen.task, chosen.strength, *chosen.fit[:2])
+
+
+def _empty_if_noise(setup: Setup, sparse: Choice) -> Choice:
+    """The fit with no slopes, unless some column passes extended BIC's bar for the first, √(log n + 2 log p).
+
+    One table of pure noise in five has a column that passes the usual strength.
+    """
+    if not setup.penalised or not sparse.fit.support.size or count_sizes(*sparse, CONCAVITY, math.inf):
+        return sparse
+    bar = math.sqrt(math.log(max(sparse.task.n_rows, 1)) + 2 * math.log(setup.n_candidates))
+    strict = _converge(setup, sparse.task, max(bar, sparse.strength), *sparse.fit[:2])
+    return sparse if strict.fit.support.size else strict
 
 
 def _at_alpha(setup: Setup, task: Task, columns: Array, start: Parameters, alpha: float, ridge: float) -> Choice:

@@ -14,7 +14,7 @@ from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.moments import column_moments
 from regem.data.storage import Storage
-from regem.models.families import Family
+from regem.models.families import Binomial, Family
 from regem.models.layout import Layout, Structure
 from regem.models.noise import NoiseRule
 from regem.models.regression import Parameters, RegressionMixture
@@ -25,7 +25,7 @@ from regem.starts.suspects import wild_in_x
 # MCP's γ: a coefficient is no longer shrunk at γ times the size at which it enters. At 2, weak signals keep a
 # bias that adds half to their error; at 1.2, starts lock in early.
 CONCAVITY = 1.5
-# With few columns √(2 log p) would let noise in, so the strength is at least this many standard errors.
+# However small the table, the strength is at least this many standard errors.
 LEAST_LEVEL = 2.0
 
 
@@ -46,7 +46,10 @@ class Options(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
-    """A standardised table. The Gaussian y in `rows` is centred by `shift`, and `suspects` masks the far rows."""
+    """A standardised table. The Gaussian y in `rows` is centred by `shift`.
+
+    `suspects` masks the rows that are far out in y or in X, and `levers` the latter.
+    """
 
     design: Design
     rows: Block
@@ -54,6 +57,7 @@ class Setup:
     shift: float
     bulk: Bulk
     suspects: Array
+    levers: Array
     covariates: Covariates
 
     @classmethod
@@ -72,7 +76,7 @@ class Setup:
         covariates = Covariates.learn(design, moments.holes, usable, options.covariate_model)
         design = fill(design, covariates.model)
         centred = Bulk(bulk.center - shift, bulk.spread)
-        return cls(design, rows._replace(y=rows.y - shift), options, shift, centred, suspects, covariates)
+        return cls(design, rows._replace(y=rows.y - shift), options, shift, centred, suspects, wild, covariates)
 
     @property
     def penalised(self) -> bool:
@@ -83,10 +87,14 @@ class Setup:
         """The number of columns that vary."""
         return int(np.count_nonzero(self.design.scale))
 
-    @property
+    @cached_property
     def level(self) -> float:
-        """The limit of the self-tuned schedule, in standard errors: √(2 log p), the largest that noise reaches."""
-        return max(LEAST_LEVEL, math.sqrt(2 * math.log(max(self.n_candidates, 1)))) if self.penalised else 0.0
+        """The limit of the self-tuned schedule, in standard errors.
+
+        It is √(2 log p), the largest that noise reaches among p columns, or with few columns BIC's √(log n).
+        """
+        least = max(LEAST_LEVEL**2, math.log(_weights(self.rows).sum()))
+        return math.sqrt(max(least, 2 * math.log(max(self.n_candidates, 1)))) if self.penalised else 0.0
 
     @property
     def response_scale(self) -> float:
@@ -113,11 +121,20 @@ class Setup:
         return Task(self.design, rows, model)
 
     def starting_task(self, n_components: int) -> Task:
-        """The task of the starts. Counts that a start does not yet explain are dispersed, and suspects are left out."""
-        task = self.task(n_components)
-        if self.suspects.any():
-            task = replace(task, rows=task.rows._replace(weights=_weights(self.rows) * ~self.suspects))
+        """The task of the starts. Counts that a start does not yet explain are dispersed.
+
+        A row far out in X would pull a start onto itself before the background could take it, so it is left out.
+        """
+        task = without(self.task(n_components), self.levers)
         return task.with_model(dispersed=True) if task.model.noise else task
+
+    @property
+    def most_identified(self) -> float:
+        """The most components that y can tell apart: K binomials need 2K - 1 trials in a row or group (Teicher)."""
+        if not isinstance(self.options.family, Binomial):
+            return math.inf
+        trials = np.ones(self.rows.y.size) if self.rows.trials is None else self.rows.trials
+        return float((trials if self.rows.groups is None else np.bincount(self.rows.groups, trials)).max() + 1) // 2
 
     def empty_start(self) -> tuple[Array, Parameters]:
         """One component with no slopes, and the columns that are in from the first step."""
@@ -131,6 +148,11 @@ class Setup:
             deviances = family.terms(predictor, self.rows)[2][0]
             noise_std = math.sqrt(np.average(deviances, weights=_weights(self.rows) * ~self.suspects))
         return columns, Parameters(coef, np.array([noise_std or self.bulk.spread]), np.ones(1))
+
+
+def without(task: Task, mask: Array) -> Task:
+    """The task with no weight on the masked rows."""
+    return replace(task, rows=task.rows._replace(weights=_weights(task.rows) * ~mask)) if mask.any() else task
 
 
 def _weights(rows: Block) -> Array:

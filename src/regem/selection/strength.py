@@ -32,8 +32,10 @@ MOST_SATURATION = 0.7
 # The probe lets in the columns that pull at this share of the hardest pull, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
-# The dense fit is harder to read, so it must predict better by this much log-likelihood.
+# The dense fit is harder to read, so it must predict better by this much log-likelihood, and by this much times the
+# root of its number of extra slopes, which is how the difference varies by chance.
 DENSE_MARGIN = 2.0
+MARGIN_PER_ROOT = 0.7
 # A coefficient of this many times the size at which it enters was in no danger of losing its place.
 SECURE = 3.0
 # One regression with this share of insecure coefficients has no clear end to its support, and the probe can miss that.
@@ -63,14 +65,16 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     if not (unclear or _leaves_signal(sparse, held)):
         return sparse
     dense, score = best_on_path(sparse, held, ridge)
-    sparse_score = held.log_likelihood + DENSE_MARGIN
+    extra = np.count_nonzero(dense.fit.parameters.coef) - np.count_nonzero(sparse.fit.parameters.coef)
+    margin = DENSE_MARGIN + (0 if unclear else MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0)))
+    sparse_score = held.log_likelihood + margin
     # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
     doubt = math.inf if unclear else insecure * sparse.strength**2 / 2
     if sparse_score - doubt < score <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
         task = sparse.task.with_memberships(held.memberships)
         secure = sparse.fit.columns[(slope_sizes(*sparse) >= SECURE).any(axis=0)]
-        sparse_score = cross_validated(task, sparse.fit, sparse.strength, secure) + DENSE_MARGIN
+        sparse_score = cross_validated(task, sparse.fit, sparse.strength, secure) + margin
     if score <= sparse_score:
         return sparse
     if single and ridge and (held := held_out(*dense)).saturation > SHORT_OF_ROWS:

@@ -64,6 +64,8 @@ def chosen_start(setup: Setup, generator: np.random.Generator) -> tuple[Fit, dic
         best, n_init = _single(setup, first_rung(setup)), setup.options.n_init
         for n_starts in chain([MOST_STARTS], repeat(FEW_STARTS)):
             yield Rung(best.fit, best.score if best.sound else -np.inf, partial(_has_subgroups, setup, best.fit))
+            if best.fit.parameters.weights.size >= setup.most_identified:
+                return
             best = next_rung(setup, best, n_init or n_starts, n_init is not None, generator)
 
     return choose(rungs())

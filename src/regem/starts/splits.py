@@ -19,6 +19,11 @@ SAME_DIRECTION = 0.8
 SHARPNESS = 1.5
 # A residual this many standard deviations out belongs to the tail from which a small subgroup starts.
 TAIL = 2.5
+# Wild rows start a subgroup if at least this many have residuals within a factor WILD_RANGE of their median.
+LEAST_WILD = 4
+WILD_RANGE = 4.0
+# The log-odds of a row that is sure to move. No other split gives a wild row to any component.
+CERTAIN = 1e3
 
 
 class Residuals(NamedTuple):
@@ -34,10 +39,10 @@ class Residuals(NamedTuple):
         parts = list(task.source(fit.columns).map(lambda block: model.row_terms(fit.parameters, block)))
         rows = np.hstack([part.rows for part in parts])
         values = np.hstack([np.sign(part.scores[: len(rows)]) * np.sqrt(np.abs(part.deviances)) for part in parts])
-        rows = rows + 1e-12
+        wild = rows.sum(axis=0) < (1.0 if task.rows.weights is None else task.rows.weights) / 2
+        rows = rows * ~wild + 1e-100
         spreads = np.sqrt(np.vecdot(rows, values**2) / rows.sum(axis=1))[:, None]
-        total = 1.0 if task.rows.weights is None else task.rows.weights
-        return cls(values / np.where(spreads > 0, spreads, 1), rows, rows.sum(axis=0) < total / 2)
+        return cls(values / np.where(spreads > 0, spreads, 1), rows, wild)
 
 
 class Split(NamedTuple):
@@ -61,8 +66,10 @@ def splits(task: Task, fit: Fit, generator: np.random.Generator) -> Iterator[Spl
             sizes = np.maximum(np.bincount(task.rows.groups), 1)
             log_odds = (np.bincount(task.rows.groups, log_odds) / np.sqrt(sizes))[task.rows.groups]
         moved = memberships[parent] * expit(log_odds)
-        split = np.vstack([memberships * ~residuals.wild, np.where(residuals.wild, expit(log_odds), moved)])
-        split[parent] = np.maximum(split[parent] - moved, 0)
+        split = np.vstack([memberships, moved])
+        split[parent] -= moved
+        split[:, residuals.wild] = 0
+        split[-1, residuals.wild & (log_odds >= CERTAIN)] = 1
         yield Split(parent, np.ascontiguousarray(split.T), columns)
 
 
@@ -82,16 +89,27 @@ def _log_odds(
 def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterator[tuple[Array, Array]]:
     """Splits by the sign of residual·projection along each direction, of the tails, and at each leading column."""
     e, weights, none = residuals.values[parent], residuals.weights[parent], fit.columns[:0]
+    tame = e * ~residuals.wild
     slopes = np.abs(fit.parameters.coef[parent, 1:])
     leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
     directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS)
     repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
-    along = [(SHARPNESS * e * u, np.flatnonzero(v)) for v, u in zip(directions, projections, strict=True)]
+    along = [(SHARPNESS * tame * u, np.flatnonzero(v)) for v, u in zip(directions, projections, strict=True)]
     along = [split for split, skip in zip(along, repeated, strict=True) if not skip]
     yield along[0]
-    yield np.where(residuals.wild | ((np.abs(e) > TAIL) & (e * (weights @ e**3) > 0)), 8.0, -8.0), none
+    yield np.where(_tail(e, weights, residuals.wild), CERTAIN, -CERTAIN), none
     yield from along[1:3]
-    yield 2 * SHARPNESS * e, none
+    yield 2 * SHARPNESS * tame, none
     for column in leading[:2]:
         yield 2 * SHARPNESS * np.nan_to_num(task.design.take(None, np.array([column]))[:, 0]), none
     yield from along[3:]
+
+
+def _tail(e: Array, weights: Array, wild: Array) -> Array:
+    """A mask of the wild rows that lie together, or else of the longer tail of the residuals."""
+    if wild.sum() >= LEAST_WILD:
+        sizes = np.abs(e) / np.median(np.abs(e[wild]))
+        together = wild & (sizes < WILD_RANGE) & (sizes > 1 / WILD_RANGE)
+        if together.sum() >= LEAST_WILD:
+            return together
+    return ~wild & (np.abs(e) > TAIL) & (e * (weights @ e**3) > 0)
