@@ -61,6 +61,9 @@ def count_sizes(task: Task, fit: Fit, strength: float, low: float, high: float) 
 
 
 def slope_sizes(task: Task, fit: Fit, strength: float) -> Array:
-    """Each slope of the working set over the size at which it would enter."""
-    information = task.model.information(fit.statistics, task.model.precisions(fit.parameters))
-    return np.abs(fit.parameters.coef[:, 1:]) * np.sqrt(information)[:, None] / strength
+    """Each slope of the working set, or its group, over the size at which it would enter. Infinite if unpenalised."""
+    model = task.model.on(fit.columns)
+    layout, precisions = model.layout, model.precisions(fit.parameters)
+    gradients = layout.contract(fit.parameters.coef) * layout.spread(model.information(fit.statistics, precisions))
+    sizes = model.penalty.pull(gradients, strength * model.scale(fit.statistics, precisions))
+    return np.where(layout.factors == 0, np.inf, sizes)[layout.index[:, 1:]]

@@ -14,6 +14,7 @@ from regem.models.hidden import hidden_sums, noise_evidence
 from regem.models.regression import Parameters, RegressionMixture
 from regem.models.row_terms import EMPTY, RowTerms
 from regem.selection.columns import Fit, Task
+from regem.solvers.newton import group_curvature
 
 # The share of a row's own information that is taken out with it. Short of 1, a row that alone fixes a coefficient
 # keeps a finite prediction.
@@ -83,12 +84,9 @@ def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> li
     thresholds = np.asarray(strength * scale)[active] * model.layout.factors[active]
     hessian = quadratic.gram[np.ix_(active, active)]  # type: ignore[attr-defined]
     extra = JITTER * hessian.diagonal() + penalty.ridge * thresholds + EMPTY
-    if penalty.boundaries is not None and penalty.concavity == np.inf:
-        # The curvature of a group's norm, averaged over its directions.
-        weighted = np.zeros(free.size)
-        weighted[active] = thresholds * free[active]
-        norms, sizes = penalty.group_norms(weighted)[active], penalty.group_norms(np.ones(free.size))[active] ** 2
-        extra += (1 - 1 / sizes) * thresholds**2 / np.maximum(norms, EMPTY)
+    if model.layout.groups is not None and penalty.concavity == np.inf:
+        groups = model.layout.groups[active]
+        hessian = hessian + group_curvature(thresholds, groups, free[active])
     root = np.zeros((free.size, active.size))
     root[active] = np.linalg.inv(np.linalg.cholesky(hessian + np.diag(extra))).T
     roots = [signs[:, None] * root[index] for index, signs in zip(model.layout.index, model.layout.signs, strict=True)]

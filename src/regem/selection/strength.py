@@ -22,6 +22,9 @@ PATH_LENGTH = 25
 # The path ends after this many strengths in a row that do not gain PATH_GAIN on the best.
 PATIENCE = 3
 PATH_GAIN = 0.1
+# Shrinkage costs in proportion to strength², so each gain is about half the last. All that are left come to at most
+# this many times the last.
+GAINS_LEFT = 2.0
 PATH_STEPS = 30
 PATH_TOLERANCE = 0.05
 # The Gram matrices grow with the square of the support, so the path also ends here.
@@ -35,11 +38,11 @@ PROBE_COLUMNS = 40
 # The dense fit is harder to read, so it must predict better by this much log-likelihood, and by this much times the
 # root of its number of extra slopes, which is how the difference varies by chance.
 DENSE_MARGIN = 2.0
-MARGIN_PER_ROOT = 0.7
+MARGIN_PER_ROOT = 0.5
 # A coefficient of this many times the size at which it enters was in no danger of losing its place.
 SECURE = 3.0
-# One regression with this share of insecure coefficients has no clear end to its support, and the probe can miss that.
-# On a small, tall table the path is cheap, and one such coefficient is reason enough.
+# A fit with this share of insecure coefficients has no clear end to its support, and the probe can miss that.
+# For one regression on a small, tall table the path is cheap, and one such coefficient is reason enough.
 INSECURE_SHARE = 0.2
 # A dense regression that spends this share of its rows is short of them, and tries a ridge this many times heavier.
 SHORT_OF_ROWS = 0.25
@@ -60,22 +63,22 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     """The best of the shrunk path if it predicts better than the sparse fit, and otherwise that fit."""
     held, insecure = held_out(*sparse), count_sizes(*sparse, 0, SECURE)
     single, (n_rows, n_columns) = sparse.task.model.n_components == 1, sparse.task.design.shape
-    allowed = 0 if n_columns < n_rows <= MOST_VALIDATED_ROWS else INSECURE_SHARE * sparse.fit.support.size
-    unclear = single and insecure > allowed
+    cheap = single and n_columns < n_rows <= MOST_VALIDATED_ROWS
+    unclear = insecure > (0 if cheap else INSECURE_SHARE * count_sizes(*sparse, 0, math.inf))
     if not (unclear or _leaves_signal(sparse, held)):
         return sparse
-    dense, score = best_on_path(sparse, held, ridge)
-    extra = np.count_nonzero(dense.fit.parameters.coef) - np.count_nonzero(sparse.fit.parameters.coef)
-    margin = DENSE_MARGIN + (0 if unclear else MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0)))
-    sparse_score = held.log_likelihood + margin
     # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
     doubt = math.inf if unclear else insecure * sparse.strength**2 / 2
-    if sparse_score - doubt < score <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
-        task = sparse.task.with_memberships(held.memberships)
+    dense, score = best_on_path(sparse, held, ridge, held.log_likelihood - doubt)
+    extra = np.count_nonzero(dense.fit.parameters.coef) - np.count_nonzero(sparse.fit.parameters.coef)
+    lead = score - DENSE_MARGIN - MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0))
+    sparse_score = held.log_likelihood
+    if sparse_score - doubt < lead <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
         secure = sparse.fit.columns[(slope_sizes(*sparse) >= SECURE).any(axis=0)]
-        sparse_score = cross_validated(task, sparse.fit, sparse.strength, secure) + margin
-    if score <= sparse_score:
+        task = sparse.task.with_memberships(held.memberships)
+        sparse_score = cross_validated(task, sparse.fit, sparse.strength, secure)
+    if lead <= sparse_score:
         return sparse
     if single and ridge and (held := held_out(*dense)).saturation > SHORT_OF_ROWS:
         denser, denser_score = best_on_path(dense, held, HEAVIER_RIDGE * ridge)
@@ -83,11 +86,12 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     return dense
 
 
-def best_on_path(sparse: Choice, held: HeldOut, ridge: float) -> tuple[Choice, float]:
+def best_on_path(sparse: Choice, held: HeldOut, ridge: float, target: float = -math.inf) -> tuple[Choice, float]:
     """Follow the convex penalty down from the sparse fit, with warm starts, until the held-out likelihood turns.
 
     A dense component fits its own rows so well that it would never let one go. So each fit takes its responsibilities
-    from the held-out predictions of the fit before it, and keeps them.
+    from the held-out predictions of the fit before it, and keeps them. The path is given up once its gains, which fall
+    with the shrinkage that they undo, can no longer add up to `target`.
     """
     convex = _frozen(sparse).with_model(ridge=ridge)
     fit, strength = sparse.fit, sparse.strength
@@ -99,6 +103,8 @@ def best_on_path(sparse: Choice, held: HeldOut, ridge: float) -> tuple[Choice, f
         held = held_out(task, fit, strength)
         logger.info("penalty path: %d columns, held-out log-likelihood %.1f", fit.support.size, held.log_likelihood)
         if best is not sparse and held.saturation > MOST_SATURATION:
+            break
+        if 0 < held.log_likelihood - best_score < (target - held.log_likelihood) / GAINS_LEFT:
             break
         if fit.support.size:
             idle = 0 if held.log_likelihood > best_score + PATH_GAIN else idle + 1
@@ -143,4 +149,4 @@ def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
     probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)
     unshrunk = count_sizes(*sparse, sparse.task.model.concavity, math.inf)
     cost = unshrunk * min(1, math.log((fit.support.size + outside.size) / max(fit.support.size, 1)))
-    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + cost
+    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + cost + DENSE_MARGIN

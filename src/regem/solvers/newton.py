@@ -30,8 +30,16 @@ def newton_steps(gram: Array, linear: Array, ridges: Array, slopes: Array, edges
             return
 
 
+def group_curvature(slopes: Array, groups: Array, coef: Array) -> Array:
+    """The Hessian of Σ_g ‖s_g ⊙ β_g‖: (diag(s²) - ddᵀ)/n for a group of norm n and gradient d, and 0 for a lone one."""
+    norms = np.sqrt(np.bincount(groups, (slopes * coef) ** 2))[groups]
+    inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
+    curved, pull = inverse * (np.bincount(groups, slopes > 0)[groups] > 1), slopes**2 * coef * inverse
+    return np.diag(curved * slopes**2) - (groups[:, None] == groups) * np.outer(curved * pull, pull)
+
+
 def _step(gram: Array, linear: Array, slopes: Array, groups: Array, coef: Array) -> Array:
-    """One step. With n = ‖s ⊙ β‖, a group's norm has the gradient d = s²β/n and the Hessian (diag(s²) - ddᵀ)/n."""
+    """One step. A group's norm n = ‖s ⊙ β‖ has the gradient s²β/n."""
 
     def norms(values: Array) -> Array:
         return np.sqrt(np.bincount(groups, (slopes * values) ** 2))
@@ -40,8 +48,8 @@ def _step(gram: Array, linear: Array, slopes: Array, groups: Array, coef: Array)
     inverse = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
     pull, descent = slopes**2 * coef * inverse, linear - gram @ coef
     curved = inverse * (np.bincount(groups, slopes > 0)[groups] > 1)
-    system = gram - (groups[:, None] == groups) * np.outer(curved * pull, pull) if curved.any() else gram.copy()
-    system.flat[:: coef.size + 1] += JITTER * gram.diagonal() + curved * slopes**2
+    system = gram + group_curvature(slopes, groups, coef) if curved.any() else gram.copy()
+    system.flat[:: coef.size + 1] += JITTER * gram.diagonal()
     _, step, failed = dposv(system, descent - pull)
     if failed:
         return coef
