@@ -1,20 +1,15 @@
 """The estimator for mixtures of regressions on matrix covariates."""
 
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
 
 from regem.arrays import Array
-from regem.data.design import SMALL_ENTRIES
-from regem.data.matrices import StackStorage
-from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.estimators.identifiability import require_enough_rows
-from regem.estimators.matrix import validate_matrix
 from regem.estimators.regression_base import RegressionMixtureEstimator
+from regem.estimators.stack import checked_shape, require_complete, stacked, validate_stack
 from regem.estimators.validation import (
     check_choice,
     check_flag,
@@ -165,11 +160,11 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         """
         with self._fitting() as generator:
             options = self._options()
-            X = _stacked(X)
-            storage = self._storage(X, reset=True)
+            X = stacked(X)
+            storage, self.shape_ = validate_stack(self, X, checked_shape(self.shape), reset=True)
             n_rows = storage.shape[0]
             rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, "gaussian")
-            self._require_complete(storage)
+            require_complete(storage, self.shape_)
             init = self._init(n_rows)
             self_tuned = options.alpha is None and options.penalty is not None
             tuning_rows = rows._replace(weights=effective_weights(rows.weights)) if self_tuned else rows
@@ -219,15 +214,6 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             raise ValueError(f"init has coefficients of shape {self.init.coef_.shape}, but this fit needs {wanted}.")
         return Parameters(self.init.coef_, self.init.intercept_, self.init.noise_std_, self.init.weights_)
 
-    def _require_complete(self, storage: Storage) -> None:
-        try:
-            require_finite(storage, allow_nan=False)
-        except ValueError as error:
-            raise ValueError(
-                f"{error} Columns count the entries of a {self.shape_} matrix row by row. A low-rank fit needs "
-                "complete matrices: fill that entry in, or leave its matrix out."
-            ) from None
-
     def _adopt(self, problem: Problem, fit: Fit) -> None:
         """Set the fitted parameters, in the user's units and in order of falling weight."""
         order = np.argsort(-fit.run.parameters.weights, kind="stable")
@@ -241,57 +227,4 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         self.background_ = None if fit.background is None else np.array(fit.background)
 
     def _storage(self, X: Any, reset: bool) -> Storage:
-        """X with one flattened matrix a row. Records or checks the shape of the matrices."""
-        X = _stacked(X)
-        expected = _checked_shape(self.shape) if reset else self.shape_
-        found = tuple(np.shape(X)[1:])
-        if len(found) > 2:
-            raise ValueError(f"X has shape {np.shape(X)}, but it must be (n, p1, p2), or (n, p1·p2) with shape=.")
-        # Without `shape`, a table of the wrong width gets scikit-learn's usual message.
-        if expected and (len(found) == 2 or (found and (reset or expected[1] > 1))):
-            _require_shape(found, expected, "shape is" if reset else "the model was fitted on")
-        storage = self._flattened(X, reset) if len(found) == 2 else validate_matrix(self, X, reset)
-        if reset:
-            self.shape_: tuple[int, int] = expected or (found if len(found) == 2 else (storage.shape[1], 1))
-        return storage
-
-    def _flattened(self, X: Any, reset: bool) -> Storage:
-        n_rows, height, width = X.shape
-        scattered = isinstance(X, np.ndarray) and X.strides[1] != width * X.strides[2] and min(height, width) > 1
-        if scattered and X.size > SMALL_ENTRIES and X.dtype.kind in "biuf":
-            validate_data(self, X[:1].reshape(1, -1), reset=reset, skip_check_array=True)
-            return StackStorage(X)
-        return validate_matrix(self, X.reshape(n_rows, height * width), reset)
-
-
-def _stacked(X: Any) -> Any:
-    """X, with a sequence of matrices or of rows made one array."""
-    if hasattr(X, "shape") and getattr(X, "ndim", 2) != 1:
-        return X
-    if not isinstance(X, list | tuple) and getattr(X, "dtype", None) != np.dtype(object):
-        return np.asarray(X)
-    items = list(X)
-    try:
-        shapes = [np.shape(item) for item in items]
-    except ValueError:
-        raise ValueError("X is ragged: the rows of one of its matrices differ in length.") from None
-    for row, shape in enumerate(shapes):
-        if shape != shapes[0]:
-            raise ValueError(f"X is ragged: item 0 has shape {shapes[0]}, but item {row} has shape {shape}.")
-    return np.array(items)
-
-
-def _checked_shape(shape: Any) -> tuple[int, int] | None:
-    if shape is None:
-        return None
-    if np.shape(shape) != (2,) or not all(isinstance(side, Integral) and int(side) > 0 for side in shape):
-        raise ValueError(f"shape must be two positive integers, such as (8, 16); got {shape!r}.")
-    return int(shape[0]), int(shape[1])
-
-
-def _require_shape(found: tuple[int, ...], expected: tuple[int, int], source: str) -> None:
-    size = expected[0] * expected[1]
-    if len(found) == 2 and found != tuple(expected):
-        raise ValueError(f"X has matrices of shape {found}, but {source} {tuple(expected)}.")
-    if len(found) == 1 and found[0] != size:
-        raise ValueError(f"X has {found[0]} columns, but {source} {tuple(expected)}, which needs {size}.")
+        return validate_stack(self, X, self.shape_, reset)[0]

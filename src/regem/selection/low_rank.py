@@ -128,7 +128,7 @@ class Problem:
         arguments = (GAUSSIAN, *model.held_out(parameters, rough.run.statistics), parameters.weights)
         charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(total_weight(block), 2)) / 2
         score = row_terms(*arguments, block).log_likelihood - charge
-        logger.info("%d components: score %.1f", n_components, score)
+        logger.info("n_components=%d: score %.1f", n_components, score)
         return Rung(rough, score, lambda: are_distinct(*arguments, block._replace(X=None)))
 
     def _model(self, n_components: int) -> LowRankMixture:

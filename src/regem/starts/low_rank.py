@@ -95,23 +95,12 @@ class _Search:
         return bool(found and best.log_likelihood - second.log_likelihood < AGREEMENT * n_rows)
 
     def by_splitting(self, spectral: bool) -> Belief:
-        """Split the component with the most unexplained variance into B + D and B - D, until there are enough."""
+        """From one regression, split and refine until there are enough components."""
         if self.ties.shape[0] > self.ties.shape[1]:
             return self._opposite(self.block, spectral)
         belief = self.single
-        while (count := belief.parameters.weights.size) < len(self.ties):
-            (coef, _, noise_std, weights), predictions, _ = belief
-            k = int(np.argmax(weights * noise_std**2))
-            own = self.block._replace(
-                y=self.block.y - predictions[k], weights=held_out_terms(belief, self.block).rows[k]
-            )
-            halves = self._opposite(own if np.any(own.weights) else self.block, spectral)
-            split = (coef[k] + halves.parameters.coef, *halves.parameters[1:3], weights[k] * halves.parameters.weights)
-            parameters = Parameters(
-                *(_replaced(old, k, new) for old, new in zip(belief.parameters, split, strict=True))
-            )
-            belief = Belief(parameters, _replaced(predictions, k, predictions[k] + halves.predictions))
-            belief = pass_messages(belief, self.block, np.eye(count + 1), self.floor, REFINING_STEPS)
+        for count in range(2, len(self.ties) + 1):
+            belief = pass_messages(self._split(belief, spectral), self.block, np.eye(count), self.floor, REFINING_STEPS)
         return belief
 
     def in_subspaces(self) -> Belief:
@@ -126,6 +115,17 @@ class _Search:
         parameters = Parameters(np.tensordot(coef[:, 1:], basis, 1), coef[:, 0], noise_std, weights)
         belief = Belief(parameters, coef[:, 1:] @ features)
         return pass_messages(belief, self.block, self.ties, self.floor, REFINING_STEPS)
+
+    def _split(self, belief: Belief, spectral: bool) -> Belief:
+        """Replace the component B with the most unexplained variance by B ± D, for D found in its residuals."""
+        whole, predictions, _ = belief
+        k = int(np.argmax(whole.weights * whole.noise_std**2))
+        rows = held_out_terms(belief, self.block).rows[k]
+        residuals = self.block._replace(y=self.block.y - predictions[k], weights=rows)
+        halves, shifts, _ = self._opposite(residuals if rows.any() else self.block, spectral)
+        halves = halves._replace(coef=whole.coef[k] + halves.coef, weights=whole.weights[k] * halves.weights)
+        parameters = Parameters(*(_replaced(old, k, new) for old, new in zip(whole, halves, strict=True)))
+        return Belief(parameters, _replaced(predictions, k, predictions[k] + shifts))
 
     def _small_mixture(self, columns: Array) -> SubspaceParameters:
         n_components, width = len(self.ties), columns.shape[1]
@@ -169,7 +169,7 @@ def _replaced(values: Array, position: int, new: Array) -> Array:
 
 
 def _sample(block: Block, n_components: int, generator: np.random.Generator) -> Block:
-    """The block, or whole groups of its rows where it has far more than a start needs. Weights average 1 at most."""
+    """The block, or whole groups of its rows where it has far more than a start needs. The weights average 1."""
     assert block.weights is not None
     rows = np.flatnonzero(block.weights)
     wanted = max(LEAST_SAMPLE, ROWS_PER_SIDE * n_components * sum(block.X.shape))
