@@ -14,7 +14,8 @@ from regem.data.design import Design
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.estimators.base import EMEstimator
-from regem.estimators.validation import validate_matrix, validate_response, validate_rows
+from regem.estimators.matrix import validate_matrix
+from regem.estimators.validation import validate_response, validate_rows
 from regem.models.families import FAMILIES, Family
 from regem.models.hidden import blur
 from regem.models.quantiles import mixture_quantiles

@@ -12,7 +12,6 @@ from sklearn.utils.validation import column_or_1d
 from regem.arrays import Array
 from regem.data.arithmetic import to_numpy
 from regem.data.block import Block
-from regem.estimators.matrix import validate_matrix as validate_matrix
 
 # Time grows with the square of the number of components, and no table supports more than this.
 MOST_COMPONENTS = 100
