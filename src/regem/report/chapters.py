@@ -1,24 +1,28 @@
 """What the page shows under the finding, in order, and the words that go with each plot and table."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import combinations, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regem.io.table import counted
 from regem.report import facts, tables
-from regem.report.pictures import NARROW, Picture, picture
+from regem.report.pictures import NARROW, WIDE, Picture, picture
 from regem.report.plots.clusters import MOST_HEAT_ROWS, MOST_MARKERS, draw_clusters, draw_markers
 from regem.report.plots.coefficients import plot_coefficients, plot_matrix
 from regem.report.plots.fit import draw_fit, draw_memberships, has_lines
 from regem.report.plots.search import plot_convergence, plot_selection
 from regem.report.plots.style import MOST_POINTS
 from regem.report.rows import Rows
-from regem.report.words import Outline, Section, percent
+from regem.report.words import Outline, Section, number, percent
 
 # A row belongs surely to a component that has this probability.
 SURE = 0.9
+# A plot flatters the fit if its residuals are under this share of the noise.
+FLATTERING = 0.8
+# Components are compared two by two if that takes at most this many tables.
+MOST_PAIRS = 6
 
 
 class Exhibit(NamedTuple):
@@ -70,7 +74,7 @@ def _clusters(fitted: Any, rows: Rows, names: list[str]) -> Iterator[Exhibit]:
     )
     if has_clusters:
         yield Exhibit(
-            "The strongest markers, with the rows of the data side by side. Red is high, blue is low, and grey is missing."
+            "The strongest markers, with the data's rows side by side. Red is high, blue is low, and grey is missing."
             + _sampled(rows, MOST_HEAT_ROWS),
             (picture(lambda ax: draw_markers(fitted, rows, names, MOST_MARKERS, ax), "A heat map of the markers"),),
         )
@@ -80,14 +84,15 @@ def _coefficients(fitted: Any, names: list[str], inference: Any) -> Iterator[Exh
     if not fitted.support_.any():
         return
     if facts.has_matrices(fitted):
+        width = NARROW if len(facts.components(fitted)) > 1 else WIDE
 
         def matrix(k: int) -> Picture:
-            return picture(lambda ax: plot_matrix(fitted, k, ax=ax), f"Coefficient matrix {k + 1}", NARROW)
+            return picture(lambda ax: plot_matrix(fitted, k, ax=ax), f"Coefficient matrix {k + 1}", width)
 
-        text = "Each cell is the coefficient of one entry of the matrices. Red raises the response, and blue lowers it."
+        text = "Each cell is one entry's coefficient. The response rises with red entries, and falls with blue ones."
         yield Exhibit(text, tuple(map(matrix, facts.components(fitted))))
         return
-    text = "The strongest columns. A point to the right of the line raises the response, and one to the left lowers it."
+    text = "The strongest columns. Right of the line the response rises with a column, and left of it, it falls."
     if inference is not None:
         text += " A bar that crosses the line leaves the direction in doubt."
         text += " A pale bar is for a column that the component does not use." * (len(facts.components(fitted)) > 1)
@@ -114,6 +119,18 @@ def _intervals(fitted: Any, outline: Outline, names: list[str], inference: Any) 
             "expected to be false. They are associations, and need not be causes.",
             sections=tuple(sections),
         )
+    pairs = list(combinations(facts.components(fitted), 2))
+    if 0 < len(pairs) <= MOST_PAIRS:
+        yield Exhibit(
+            "The columns whose coefficient differs between two components, with q under 0.05.",
+            sections=tuple(_difference(fitted, inference, names, *pair) for pair in pairs),
+        )
+
+
+def _difference(fitted: Any, inference: Any, names: list[str], first: int, second: int) -> Section:
+    table = tables.differences(fitted, inference.difference(first, second), names)
+    title = f"Component {first + 1} less component {second + 1}"
+    return Section(title, "No coefficient clearly differs.", table=table if table.rows else None)
 
 
 def _fit(fitted: Any, rows: Rows, names: list[str], target: str) -> Exhibit:
@@ -124,6 +141,10 @@ def _fit(fitted: Any, rows: Rows, names: list[str], target: str) -> Exhibit:
         text += f" A row's {target} helps to decide its component, so new rows are predicted less well than this."
     else:
         text += " These are the rows that were fitted, so new ones may lie further off."
+    if facts.family(fitted) == "gaussian" and len(facts.components(fitted)) == 1:
+        distance, noise = np.std((rows.observed - rows.expected)[~rows.wild]), np.ravel(fitted.noise_std_)[0]
+        if distance < FLATTERING * noise:
+            text += f" They are off by about {number(distance)}, where the noise is estimated at {number(noise)}."
     plot = picture(lambda ax: draw_fit(fitted, rows, names, target, ax), "The response against the fit")
     return Exhibit(text + _sampled(rows, MOST_POINTS), (plot,))
 

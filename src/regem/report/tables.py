@@ -31,24 +31,46 @@ def _probability(value: float) -> str:
     )
 
 
-def intervals(fitted: Any, inference: Any, names: list[str], k: int) -> Table:
-    """Component k's selected columns, and any others that are significant, by falling effect."""
+def _tests(inference: Any, k: int, columns: Array) -> Table:
+    """The estimate, interval, p and q of some columns of component k."""
     fields = (inference.estimate, inference.lower, inference.upper, inference.p_value, inference.q_value)
-    estimate, lower, upper, p_value, q_value = (np.atleast_2d(field)[k] for field in fields)
-    slopes, spreads = facts.slopes(fitted)[k], facts.column_spreads(fitted)
-    strength = np.abs(np.where(slopes != 0, slopes, estimate * (q_value < DISCOVERY_RATE))) * spreads
     rows = [
         [
-            names[j],
-            number(slopes[j], True) if slopes[j] else "not selected",
-            number(estimate[j], True),
-            f"{number(lower[j])} to {number(upper[j])}" if np.isfinite(upper[j] - lower[j]) else "not identified",
-            _probability(p_value[j]),
-            _probability(q_value[j]),
+            number(estimate, True),
+            f"{number(lower)} to {number(upper)}" if np.isfinite(upper - lower) else "not identified",
+            *map(_probability, chances),
         ]
-        for j in facts.leading(strength, MOST_COEFFICIENTS)
+        for estimate, lower, upper, *chances in zip(
+            *(np.atleast_2d(field)[k, columns] for field in fields), strict=True
+        )
     ]
-    return Table(["column", "coefficient", "debiased", f"{100 * inference.level:g}% interval", "p", "q"], rows)
+    return Table(["debiased", f"{100 * inference.level:g}% interval", "p", "q"], rows)
+
+
+def _discoveries(inference: Any) -> Array:
+    """The estimates, of shape (K, p), with 0 for those that are not significant."""
+    return np.atleast_2d(np.where(inference.q_value < DISCOVERY_RATE, inference.estimate, 0))
+
+
+def intervals(fitted: Any, inference: Any, names: list[str], k: int) -> Table:
+    """Component k's selected columns, and any others that are significant, by falling effect."""
+    slopes = facts.slopes(fitted)[k]
+    effects = np.where(slopes != 0, slopes, _discoveries(inference)[k]) * facts.column_spreads(fitted)
+    columns = facts.leading(np.abs(effects), MOST_COEFFICIENTS)
+    header, tests = _tests(inference, k, columns)
+    rows = [
+        [names[j], number(slopes[j], True) if slopes[j] else "not selected", *cells]
+        for j, cells in zip(columns, tests, strict=True)
+    ]
+    return Table(["column", "coefficient", *header], rows)
+
+
+def differences(fitted: Any, difference: Any, names: list[str]) -> Table:
+    """The significant differences between two components' coefficients, by falling effect."""
+    columns = facts.leading(np.abs(_discoveries(difference)[0]) * facts.column_spreads(fitted), MOST_COEFFICIENTS)
+    header, tests = _tests(difference, 0, columns)
+    rows = [[names[j], *cells] for j, cells in zip(columns, tests, strict=True)]
+    return Table(["column", "difference", *header[1:]], rows)
 
 
 def read_annotations(annotations: Any, n_rows: int) -> dict[str, pd.Series]:
