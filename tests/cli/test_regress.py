@@ -25,6 +25,12 @@ def test_from_an_untidy_table_to_results_and_predictions(regem, lines):
     coefficients = pd.read_csv("out/coefficients.csv").set_index(["component", "feature"])
     assert coefficients["coefficient"][1, "'=1+1"] == pytest.approx(3, abs=0.1)
     assert coefficients["coefficient"][2, "<b>x"] == pytest.approx(-2, abs=0.1)
+    assert coefficients["lower"][2, "<b>x"] < -2 < coefficients["upper"][2, "<b>x"]
+    differences = pd.read_csv("out/differences.csv").set_index("feature")
+    assert differences["estimate"]["<b>x"] == pytest.approx(2, abs=0.1)
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;x" in page
+    assert "<b>x" not in page
     memberships = pd.read_csv("out/memberships.csv")
     assert memberships["name"].tolist() == lines["name"].tolist()
     assert memberships["component"].isna().tolist() == [row == 3 for row in range(200)]

@@ -37,6 +37,12 @@ def _loading() -> Iterator[None]:
         ),
         *options.RESULTS,
         *section(
+            "Results",
+            option(
+                "--intervals/--no-intervals", None, "Whether --out works out intervals, as by default.", default=True
+            ),
+        ),
+        *section(
             "The model",
             option(
                 "--family",

@@ -146,7 +146,7 @@ def _run(given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNames
         click.echo(text)
         if given.out is not None:
             with in_users_terms(data), progress(given.quiet):
-                written = result.write(given.out, given.file.name, given.overwrite)
+                written = result.write(given.out, given.file.name, given.overwrite, getattr(given, "intervals", False))
             if not given.as_json:
                 click.echo(f"\nWritten to {given.out}: {', '.join(written)}")
 

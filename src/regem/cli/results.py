@@ -1,6 +1,7 @@
 """A fit as the user gets it: a summary to read, JSON, and a folder of files."""
 
 import json
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +13,25 @@ from sklearn.base import is_regressor
 from regem.cli import tables
 from regem.cli.console import logger
 from regem.cli.inputs import MODEL_FILE
+from regem.estimators.inference import Inference, infer
+from regem.estimators.missing import MissingCovariateRegression
+from regem.estimators.regression import SparseRegressionMixture
 from regem.io.dataset import Dataset
 from regem.io.model_file import save
 from regem.io.output import atomic_folder, save_csv
 from regem.report.text import summarize
 
 # Every file that --out can hold.
-FILES = ("report.html", "memberships.csv", "coefficients.csv", "gating.csv", "markers.csv", "result.json", MODEL_FILE)
+FILES = (
+    "report.html",
+    "memberships.csv",
+    "coefficients.csv",
+    "differences.csv",
+    "gating.csv",
+    "markers.csv",
+    "result.json",
+    MODEL_FILE,
+)
 
 
 def _plain(values: Any) -> Any:
@@ -38,6 +51,11 @@ class Result:
     def names(self) -> list[str]:
         """The features' names."""
         return self.data.recipe.features.feature_names()
+
+    @property
+    def target(self) -> str | None:
+        """The response's name."""
+        return self.data.recipe.roles.get("target")
 
     def _components(self, selected: np.ndarray) -> list[dict[str, Any]]:
         fitted = self.fitted
@@ -78,21 +96,59 @@ class Result:
 
     def to_text(self) -> str:
         """The finding, for people."""
-        target = self.data.recipe.roles.get("target", "y")
-        return summarize(self.fitted, feature_names=self.names, target=target, notes=self.data.notes)
+        return summarize(self.fitted, feature_names=self.names, target=self.target or "y", notes=self.data.notes)
 
-    def write(self, folder: Path, title: str, overwrite: bool) -> list[str]:
+    def _infer(self) -> tuple[Inference | None, list[str]]:
+        """The coefficients' intervals, or else a sentence on why a model that could have them has none."""
+        if not isinstance(self.fitted, SparseRegressionMixture | MissingCovariateRegression):
+            return None, []
+        logger.info("Working out the intervals")
+        try:
+            return infer(self.fitted, self.data.X, self.data.y, **self.data.row_arguments), []
+        except ValueError as refusal:
+            note = f"The coefficients have no intervals. {refusal}"
+            warnings.warn(note, stacklevel=1)
+            return None, [note]
+
+    def _tables(self, inference: Inference | None) -> dict[str, tables.Columns]:
+        fitted, names = self.fitted, self.names
+        found = {"memberships.csv": tables.memberships(fitted, self.data)}
+        if not is_regressor(fitted):
+            return found | {"markers.csv": tables.markers(fitted, names)}
+        found["coefficients.csv"] = tables.coefficients(fitted, names, inference)
+        if inference is not None and getattr(fitted, "n_components_", 1) > 1:
+            found["differences.csv"] = tables.differences(fitted, names, inference)
+        if tables.is_gated(fitted):
+            found["gating.csv"] = tables.gates(fitted, names, self.data.singled_out["gating"])
+        return found
+
+    def _page(self, title: str, inference: Inference | None, notes: list[str]) -> str:
+        from regem.report.page import render  # Matplotlib is slow to import, and only --out needs it.
+
+        data, rows = self.data, np.flatnonzero(self.data.used)
+        carried = {name: [cells[row] for row in rows] for name, cells in data.carried.items() if name != self.target}
+        return render(
+            self.fitted,
+            data.X,
+            data.y,
+            row_arguments=data.row_arguments,
+            feature_names=self.names,
+            target=self.target or "y",
+            title=title,
+            notes=data.notes + notes,
+            warnings=self.warnings,
+            annotations={"row": [str(row + 1) for row in rows]} | carried,
+            inference=inference,
+        )
+
+    def write(self, folder: Path, title: str, overwrite: bool, intervals: bool) -> list[str]:
         """Write all files, or none, and give their names."""
-        fitted, data = self.fitted, self.data
-        logger.info("Writing the results")
+        inference, notes = self._infer() if intervals else (None, [])
+        logger.info("Writing the tables and the report")
         with atomic_folder(folder, FILES, overwrite) as staging:
-            save(fitted, staging / MODEL_FILE, recipe=data.recipe)
-            save_csv(staging / "memberships.csv", tables.memberships(fitted, data))
-            if is_regressor(fitted):
-                save_csv(staging / "coefficients.csv", tables.coefficients(fitted, self.names, None))
-            else:
-                save_csv(staging / "markers.csv", tables.markers(fitted, self.names))
-            if tables.is_gated(fitted):
-                save_csv(staging / "gating.csv", tables.gates(fitted, self.names, data.singled_out["gating"]))
+            save(self.fitted, staging / MODEL_FILE, recipe=self.data.recipe)
+            for name, columns in self._tables(inference).items():
+                save_csv(staging / name, columns)
             (staging / "result.json").write_text(self.to_json() + "\n", encoding="utf-8")
+            (staging / "report.html").write_text(self._page(title, inference, notes), encoding="utf-8")
         return [name for name in FILES if (folder / name).exists()]

@@ -1,5 +1,6 @@
 """The result tables, as columns by name. Components are numbered from 1."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from regem.io.dataset import Dataset
 from regem.io.table import unique_names
 
 Columns = dict[str, Any]
+
+_TESTS = ("estimate", "std_error", "lower", "upper", "p_value", "q_value")
 
 
 def _numbered(stem: str, matrix: np.ndarray) -> Columns:
@@ -99,9 +102,21 @@ def _long(names: list[str], intercepts: np.ndarray, slopes: np.ndarray, extra: C
 
 def coefficients(fitted: Any, names: list[str], inference: Any) -> Columns:
     """The coefficients in the user's units, with their debiased estimates and intervals if there are any."""
-    fields = ("estimate", "std_error", "lower", "upper", "p_value", "q_value") if inference is not None else ()
-    extra = {name: getattr(inference, name) for name in fields}
+    extra = {} if inference is None else {name: getattr(inference, name) for name in _TESTS}
     return _long(names, np.atleast_1d(fitted.intercept_), fitted.coef_.reshape(-1, len(names)), extra)
+
+
+def differences(fitted: Any, names: list[str], inference: Any) -> Columns:
+    """For every two components, by how much the first one's coefficient of each selected feature is larger."""
+    selected, pairs = np.flatnonzero(fitted.coef_.any(axis=0)), list(combinations(range(fitted.n_components_), 2))
+    tests = [inference.difference(*pair) for pair in pairs]
+    first, second = np.repeat(pairs, len(selected), axis=0).T + 1
+    return {
+        "component": first,
+        "minus_component": second,
+        "feature": [names[j] for j in selected] * len(pairs),
+        **{name: np.concatenate([getattr(test, name)[selected] for test in tests]) for name in _TESTS},
+    }
 
 
 def gates(fitted: Any, names: list[str], gating: np.ndarray) -> Columns:

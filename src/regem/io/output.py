@@ -1,6 +1,7 @@
 """Writing results so that nothing is overwritten unasked, nothing is left half written, and text stays text."""
 
 import csv
+import math
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -85,11 +86,14 @@ def as_text(cell: str) -> str:
 
 
 def write_csv(file: IO[str], columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
-    """Write columns as CSV. Numbers keep every digit, and NaN and None become empty cells."""
+    """Write columns as CSV. Numbers keep every digit, and None, NaN and infinity become empty cells."""
 
     def cells(column: Sequence[Any] | np.ndarray) -> list[Any]:
         values = column.tolist() if isinstance(column, np.ndarray) else column
-        return [as_text(value) if isinstance(value, str) else value if value == value else None for value in values]
+        return [
+            as_text(value) if isinstance(value, str) else None if value is None or not math.isfinite(value) else value
+            for value in values
+        ]
 
     writer = csv.writer(file)
     writer.writerow(map(as_text, columns))
