@@ -20,7 +20,9 @@ def one_regression(family):
 
 
 def fitted(X, y, family="gaussian", **rows):
-    return infer(SparseRegressionMixture(1, penalty=None, family=family, tol=1e-13).fit(X, y, **rows), X, y, 0.9, **rows)
+    return infer(
+        SparseRegressionMixture(1, penalty=None, family=family, tol=1e-13).fit(X, y, **rows), X, y, 0.9, **rows
+    )
 
 
 def assert_same(result, reference):

@@ -23,7 +23,9 @@ def test_counts_agree_with_a_walk_over_all_pairs(seed, found):
     assert_allclose(result.together, (members.T @ joined.sum(0) @ members) / (members.T @ both.sum(0) @ members))
     overlaps = (joined & expected).sum(2) / np.maximum((joined | expected).sum(2), 1)
     assert_allclose(result.rows, overlaps.sum(0) / held.sum(0))
-    indices = [adjusted_rand_score(reference[mask], labels[mask]) for mask, labels in zip(held, labellings, strict=True)]
+    indices = [
+        adjusted_rand_score(reference[mask], labels[mask]) for mask, labels in zip(held, labellings, strict=True)
+    ]
     assert_allclose(result.subsamples, indices, atol=1e-12)
     paired = both.any(axis=0)
     assert_allclose(co_membership(labellings)[paired], joined.sum(0)[paired] / both.sum(0)[paired])

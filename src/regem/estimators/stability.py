@@ -77,7 +77,9 @@ class Stability:
     def to_frame(self) -> pd.DataFrame:
         """A table with one row a feature, the most often selected first."""
         features = np.arange(self.frequency.size) if self.feature_names is None else self.feature_names
-        frame = pd.DataFrame({"feature": features, "selected": self.selected.ravel(), "frequency": self.frequency.ravel()})
+        frame = pd.DataFrame(
+            {"feature": features, "selected": self.selected.ravel(), "frequency": self.frequency.ravel()}
+        )
         return frame.sort_values("frequency", ascending=False, kind="stable")
 
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
-from regem.data.block import Block
+from regem.inference.calibration import calibrate
 from regem.inference.directions import Directions
-from regem.inference.information import TINY, Information
+from regem.inference.information import Information
 from regem.inference.one_step import Steps, one_step
 from regem.models.layout import Layout
 from regem.selection.columns import Task
@@ -32,7 +32,6 @@ MOST_CORE_ENTRIES = 2**28
 # The largest array of a slab has about this many entries, or a column's if that is more, or this share of X's.
 SLAB_ENTRIES = 2**19
 SLAB_SHARE = 0.01
-LEAST_FREEDOM = 1.0
 
 
 class Estimates(NamedTuple):
@@ -62,14 +61,10 @@ def debias(choice: Choice, penalised: bool, frequencies: bool) -> Estimates:
     core = np.flatnonzero(active[model.layout.index[:, 1:]].any(axis=0))
     _check_size(counts.size, n_rows, int(active.sum()))
 
-    information, dispersion = _information(choice, core, active, dense)
+    information = _information(choice, core, active, dense, penalised)
     directions = None if narrow else Directions.learn(design, information.curvatures.sum(axis=0), usable, core)
     steps = _all_steps(task, information, core, directions, frequencies)
-    index = model.layout.index[own]
-    sizes = (active[index] / np.bincount(index.ravel())[index]).sum(axis=1)
-    covariance, freedom = _calibrated(
-        task, information, steps, sizes, dispersion, penalised, penalised or not frequencies
-    )
+    covariance, freedom = calibrate(task, information, steps, active, penalised, frequencies)
     lost = steps.lost.T | ~usable
     estimate = (coef[own, 1:] + np.where(lost, 0, steps.step.T)) * design.inverse_scale
     return Estimates(estimate, covariance * design.inverse_scale[:, None, None] ** 2, freedom, lost)
@@ -98,20 +93,18 @@ def _check_size(n_components: int, n_rows: int, n_parameters: int) -> None:
         )
 
 
-def _information(choice: Choice, core: Array, active: Array, dense: bool) -> tuple[Information, Array]:
-    """The information of the core, and each component's overdispersion."""
+def _information(choice: Choice, core: Array, active: Array, dense: bool, penalised: bool) -> Information:
     task, fit = choice.task, choice.fit
     model, parameters = task.model.on(core), fit.on(core)
     parts = list(task.source(core).map(lambda block: (block.X, block.hidden)))
     X, hidden = (None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))
-    block: Block = task.rows._replace(X=X, hidden=hidden, memberships=None)
+    block = task.rows._replace(X=X, hidden=hidden, memberships=None)
     predictors = parameters.coef @ block.X.T
     if dense:
         held = held_out(*choice)
         predictors, parameters = held.predictors, parameters._replace(noise_std=held.noise_std)
     free = np.unique(task.model.layout.index[:, np.r_[0, core + 1]])
-    dispersion = np.ones(model.n_components) if model.family.has_noise else parameters.noise_std**2
-    return Information(model, parameters, predictors, block, active[free]), dispersion
+    return Information(model, parameters, predictors, block, active[free], at_maximum=not penalised)
 
 
 def _all_steps(
@@ -139,29 +132,3 @@ def _ties(layout: Layout, n_components: int) -> Array:
     index, signs = layout.index[:n_components, 1:].T, layout.signs[:n_components, 1:].T
     same = index[:, :, None] == index[:, None, :]
     return signs[:, :, None] * (same.argmax(axis=2)[:, :, None] == np.arange(n_components))
-
-
-def _calibrated(
-    task: Task, information: Information, steps: Steps, sizes: Array, dispersion: Array, penalised: bool, sandwich: bool
-) -> tuple[Array, Array]:
-    """The covariances (p, K, K) and degrees of freedom (K, p), where the components have `sizes` core parameters.
-
-    The sandwich counts where it is the larger, as it is under unequal noise or correlation within groups. Alone it
-    would be too small for a column that few rows inform. Its excess is known only as well as the units allow, and
-    Satterthwaite's rule combines the two degrees of freedom: (v + e)²/ν = v²/ν_rows + e²/ν_units.
-    """
-    counts, has_noise = information.counts, task.model.family.has_noise
-    free = np.maximum(counts - sizes, LEAST_FREEDOM)
-    spent = np.maximum(counts / free, 1)
-    if has_noise and task.model.noise is not None and task.model.noise.equal:
-        free, spent = np.full(free.size, free.sum()), np.full(free.size, max(counts.sum() / free.sum(), 1))
-    unadjusted = np.maximum(np.einsum("jkk->jk", steps.covariance), TINY)
-    variance = unadjusted * dispersion * (spent if has_noise and not penalised else 1)
-    units = free if task.rows.groups is None else np.maximum(information.unit_counts - 1, LEAST_FREEDOM)
-    robust = steps.sandwich * spent * (1 if task.rows.groups is None else 1 + 1 / units)
-    excess = np.maximum(robust - variance, 0) if sandwich else np.zeros_like(variance)
-    share = excess / (variance + excess)
-    rows = free if has_noise else np.inf
-    slack = (1 - share) ** 2 / rows + share**2 / units
-    inflation = np.sqrt((variance + excess) / unadjusted)
-    return steps.covariance * inflation[:, :, None] * inflation[:, None, :], 1 / np.maximum(slack.T, TINY)

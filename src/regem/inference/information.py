@@ -47,7 +47,9 @@ class Inverse(NamedTuple):
 class Information:
     """The score and information of the core at given linear predictors, ready to be enlarged by any column.
 
-    `block` has the core's columns, and `active` masks the layout's free coefficients that are in the core.
+    `block` has the core's columns, and `active` masks the layout's free coefficients that are in the core. The
+    complete-data information between a slope and its log σ is twice the slope's score. That is mere noise, and is left
+    out, unless the parameters are `at_maximum`.
 
     Attributes
     ----------
@@ -61,7 +63,13 @@ class Information:
     """
 
     def __init__(
-        self, model: RegressionMixture, parameters: Parameters, predictors: Array, block: Block, active: Array
+        self,
+        model: RegressionMixture,
+        parameters: Parameters,
+        predictors: Array,
+        block: Block,
+        active: Array,
+        at_maximum: bool,
     ) -> None:
         own, n_rows = slice(model.n_components), len(block.y)
         terms, precisions = model.terms_at(predictors, parameters, block), model.precisions(parameters)[own, None]
@@ -69,7 +77,7 @@ class Information:
             precisions = np.ones_like(precisions)
         self.scores, self.curvatures = terms.scores[own] * precisions, terms.curvatures[own] * precisions
         self.counts, self.unit_counts = terms.rows.sum(axis=1), terms.units.sum(axis=1)
-        self._groups = block.groups
+        self.noise_std, self._groups = parameters.noise_std, block.groups
         if block.groups is not None:
             self._members = sparse.csr_array((np.ones(n_rows), (block.groups, np.arange(n_rows))))
         self.unit_weights = block.weights if block.groups is None else None
@@ -85,6 +93,9 @@ class Information:
             features = block.X @ self.embedding[k]
             self.levers[k] = self.curvatures[k, :, None] * features
             complete += features.T @ self.levers[k] + information
+            if at_maximum:
+                mixed = 2 * np.outer(self.scores[k] @ features, noise[k])
+                complete += mixed + mixed.T
             scores = self.by_unit(scores + self.scores[k, :, None] * features)
             self.unit_scores += scores
             conditional = scores / self._mass[k, :, None]
