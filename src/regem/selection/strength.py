@@ -35,8 +35,8 @@ MOST_SATURATION = 0.7
 # The probe lets in the columns that pull at this share of the hardest pull, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
-# The dense fit is harder to read, so it must predict better by this much log-likelihood, and by this much times the
-# root of its number of extra slopes, which is how the difference varies by chance.
+# The dense fit is harder to read, so it must predict better by this much log-likelihood. To displace a clear support
+# it needs more for each root of its number of extra slopes, which is how the difference varies by chance.
 DENSE_MARGIN = 2.0
 MARGIN_PER_ROOT = 0.5
 # A coefficient of this many times the size at which it enters was in no danger of losing its place.
@@ -72,7 +72,7 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     doubt = math.inf if unclear else insecure * sparse.strength**2 / 2
     dense, score = best_on_path(sparse, held, ridge, held.log_likelihood - doubt)
     extra = np.count_nonzero(dense.fit.parameters.coef) - np.count_nonzero(sparse.fit.parameters.coef)
-    lead = score - DENSE_MARGIN - MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0))
+    lead = score - DENSE_MARGIN - (0 if unclear else MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0)))
     sparse_score = held.log_likelihood
     if sparse_score - doubt < lead <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
         secure = sparse.fit.columns[(slope_sizes(*sparse) >= SECURE).any(axis=0)]

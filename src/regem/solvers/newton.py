@@ -31,7 +31,7 @@ def newton_steps(gram: Array, linear: Array, ridges: Array, slopes: Array, edges
 
 
 def group_curvature(slopes: Array, groups: Array, coef: Array) -> Array:
-    """The Hessian of Σ_g ‖s_g ⊙ β_g‖: (diag(s²) - ddᵀ)/n for a group of norm n and gradient d, and 0 for a lone one."""
+    """The Hessian of Σ_g ‖s_g ⊙ β_g‖: (diag(s²) - ddᵀ)/n for a group of norm n and gradient d, or 0 if it is one."""
     norms = np.sqrt(np.bincount(groups, (slopes * coef) ** 2))[groups]
     inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
     curved, pull = inverse * (np.bincount(groups, slopes > 0)[groups] > 1), slopes**2 * coef * inverse

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from regem.arrays import Array
+from regem.data.block import Block
+from regem.models.row_terms import with_offset
 from regem.selection.columns import Fit, Task
 from regem.starts.screening import split_directions, spread_signal
 
@@ -36,9 +38,13 @@ class Residuals(NamedTuple):
     @classmethod
     def of(cls, task: Task, fit: Fit) -> "Residuals":
         model = task.model.on(fit.columns)
-        parts = list(task.source(fit.columns).map(lambda block: model.row_terms(fit.parameters, block)))
-        rows = np.hstack([part.rows for part in parts])
-        values = np.hstack([np.sign(part.scores[: len(rows)]) * np.sqrt(np.abs(part.deviances)) for part in parts])
+
+        def of_block(block: Block) -> tuple[Array, Array]:
+            predictors = with_offset(fit.parameters.coef @ block.X.T, model.n_components, block)
+            residuals, _, deviances = model.family.terms(predictors, block)
+            return np.sign(residuals) * np.sqrt(np.abs(deviances)), model.row_terms(fit.parameters, block).rows
+
+        values, rows = map(np.hstack, zip(*task.source(fit.columns).map(of_block), strict=True))
         wild = rows.sum(axis=0) < (1.0 if task.rows.weights is None else task.rows.weights) / 2
         rows = rows * ~wild + 1e-100
         spreads = np.sqrt(np.vecdot(rows, values**2) / rows.sum(axis=1))[:, None]
