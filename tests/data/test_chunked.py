@@ -37,9 +37,9 @@ def test_a_lost_worker_costs_no_answer(tmp_path):
 
     X = da.from_array(DATA.X, chunks=(100, -1)).map_blocks(fail_once, meta=DATA.X[:0])
     with local_cluster(n_workers=2) as cluster, distributed.Client(cluster):
-        fitted = SparseRegressionMixture().fit(X, DATA.y)
+        fitted = SparseRegressionMixture(init=DATA.labels).fit(X, DATA.y)
     assert lost.exists()
-    assert_allclose(fitted.coef_, SparseRegressionMixture().fit(DATA.X, DATA.y).coef_, atol=1e-6)
+    assert_allclose(fitted.coef_, SparseRegressionMixture(init=DATA.labels).fit(DATA.X, DATA.y).coef_, atol=1e-6)
 
 
 def test_a_lost_scheduler_is_a_clear_error():

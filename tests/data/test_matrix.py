@@ -1,5 +1,6 @@
 """What `validate_matrix` accepts, and what it refuses."""
 
+import os
 import sys
 
 import joblib
@@ -69,7 +70,25 @@ def test_threads_stay_within_the_cores(monkeypatch):
             count_threads(wrong)
 
 
-def test_a_worker_of_a_parallel_search_takes_one_share_of_the_cores(monkeypatch):
+def test_joblib_tells_each_worker_its_share_of_the_cores(monkeypatch):
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
     workers = joblib.Parallel(n_jobs=2)
-    assert workers([joblib.delayed(count_threads)(-1)]) == [max(1, joblib.cpu_count() // 2)]
+    assert workers([joblib.delayed(os.getenv)("NUMBA_NUM_THREADS")]) == [str(max(1, joblib.cpu_count() // 2))]
+
+
+def test_a_masked_entry_is_missing(read):
+    taken = read(np.ma.masked_equal(X.astype(int), 5)).take(None, None)
+    np.testing.assert_array_equal(taken, np.where(X == 5, np.nan, X))
+
+
+def test_a_sparse_frame_stays_sparse_or_is_refused_by_its_fill_value(read):
+    assert read(pd.DataFrame(X).astype(pd.SparseDtype(float, 0))).kind == "a sparse matrix"
+    with pytest.raises(ValueError, match="fill value is not 0"):
+        read(pd.DataFrame(X).astype(pd.SparseDtype(float, np.nan)))
+
+
+def test_tensors_that_numpy_has_no_form_for(read):
+    torch = pytest.importorskip("torch")
+    np.testing.assert_array_equal(read(torch.tensor(X, dtype=torch.bfloat16)).take(None, None), X)
+    with pytest.raises(ValueError, match="sparse tensor"):
+        read(torch.tensor(X).to_sparse())

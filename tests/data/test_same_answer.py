@@ -51,6 +51,13 @@ def test_every_storage_gives_the_same_answer(job, storage, tmp_path):
     assert_same(answer(job, STORAGES[storage](JOBS[job][1].X, tmp_path)), reference(job))
 
 
+@pytest.mark.parametrize("storage", ["array-api", "torch"])
+def test_matrices_and_a_response_on_a_device_are_read(storage):
+    data = JOBS["low-rank"][1]
+    X, y = (STORAGES[storage](values, None) for values in (data.X.reshape(-1, 4, 5), data.y))
+    assert_allclose(regem.LowRankRegressionMixture(1).fit(X, y).coef_, reference("low-rank")[0], atol=1e-3)
+
+
 @pytest.mark.parametrize("storage", ["c-order", "fortran", "csr"])
 @pytest.mark.parametrize("job", JOBS)
 def test_the_paths_of_large_data_give_it_too(job, storage, tmp_path, request):

@@ -70,14 +70,14 @@ def dense(block: Any, rows: Array | None = None, columns: Array | None = None) -
     part = cut(block, rows, columns)
     if sparse.issparse(part):
         return part.toarray().astype(np.float64, copy=False)
-    return to_numpy(part).astype(np.float64, copy=part is block)
+    return _in_main_memory(part).astype(np.float64, copy=part is block)
 
 
 def dense_pieces(block: Any, columns: Array | None) -> Iterator[tuple[Array, slice]]:
     """The given columns as new float64 NumPy arrays of a few rows each, with those rows."""
     if not isinstance(block, np.ndarray):
         part = cut(block, None, columns)
-        block, columns = part.tocsr() if sparse.issparse(part) else to_numpy(part), None
+        block, columns = part.tocsr() if sparse.issparse(part) else _in_main_memory(part), None
     for rows in row_slices(block.shape[0], PIECE_ENTRIES, block.shape[1] if columns is None else columns.size):
         yield dense(block[rows], None, columns), rows
 
@@ -94,8 +94,15 @@ def is_on_device(values: Any) -> bool:
 
 
 def to_numpy(values: Any) -> Array:
-    """The array in main memory, which it may share with its source."""
-    return np.from_dlpack(values, device="cpu") if is_on_device(values) else np.asarray(values)
+    """The array in main memory, which it may share with its source. A masked entry becomes NaN."""
+    if is_on_device(values):
+        return np.from_dlpack(detached(values), device="cpu")
+    return values.astype(np.float64).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
+
+
+def detached(values: Any) -> Any:
+    """The array without PyTorch's record of gradients, with which it cannot be exported."""
+    return values.detach() if hasattr(values, "detach") else values
 
 
 def namespace(block: Any) -> Any:
@@ -115,7 +122,17 @@ def beside(block: Any, values: Array) -> Any:
     return namespace(block).asarray(np.array(values), device=block.device)
 
 
+def _in_main_memory(part: Any) -> Array:
+    """NumPy lacks some of a device's types, such as bfloat16, so they are widened there."""
+    return part if isinstance(part, np.ndarray) else to_numpy(_widened(part))
+
+
+def _widened(block: Any) -> Any:
+    xp = namespace(block)
+    return xp.astype(block, xp.float64, copy=False)
+
+
 def _deviations(block: Any, center: Array, squared: bool = False) -> Any:
     xp = namespace(block)
-    deviations = xp.astype(block, xp.float64, copy=False) - beside(block, center)
+    deviations = _widened(block) - beside(block, center)
     return xp.where(xp.isnan(deviations), 0.0, deviations**2 if squared else deviations)

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from regem.data.arithmetic import is_on_device, namespace
+from regem.data.arithmetic import detached, is_on_device, namespace, to_numpy
 from regem.data.storage import DeviceStorage, Storage, as_storage
 
 
@@ -21,10 +21,9 @@ def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
     if hasattr(X, "__dask_graph__"):
         return _dask_storage(estimator, X, reset, least_rows)
     if is_on_device(X):
-        _check_unread(
-            estimator, X, reset, least_rows, namespace(X).isdtype(X.dtype, ("bool", "integral", "real floating"))
-        )
-        return DeviceStorage(X.detach() if hasattr(X, "detach") else X)  # PyTorch exports no tensor with a gradient.
+        return _device_storage(estimator, X, reset, least_rows)
+    if np.ma.is_masked(X):
+        X = to_numpy(X)
     if isinstance(X, pd.DataFrame):
         X = _numeric_frame(X)
     options = {"accept_sparse": ("csc", "csr"), "ensure_all_finite": False, "ensure_min_samples": least_rows}
@@ -42,6 +41,13 @@ def count_threads(n_jobs: Any) -> int:
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
     cores = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return min(int(n_jobs), cores) if int(n_jobs) > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+def _device_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: int) -> Storage:
+    if "sparse" in str(getattr(X, "layout", "")):
+        raise ValueError("X is a sparse tensor, which regem cannot read. Pass a SciPy sparse matrix.")
+    _check_unread(estimator, X, reset, least_rows, namespace(X).isdtype(X.dtype, ("bool", "integral", "real floating")))
+    return DeviceStorage(detached(X))
 
 
 def _dask_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: int) -> Storage:
@@ -75,6 +81,8 @@ def _check_unread(
 def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with its columns of Python objects, which may hold pd.NA or None, as floats."""
     kinds = frame.dtypes.to_numpy()
+    if all(isinstance(kind, pd.SparseDtype) for kind in kinds) and any(kind.fill_value != 0 for kind in set(kinds)):
+        raise ValueError("X is a sparse data frame whose fill value is not 0. Pass X.sparse.to_dense().")
     other = {kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind)}
     if not other:
         return frame

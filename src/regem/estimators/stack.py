@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from regem.data.arithmetic import is_on_device, namespace
 from regem.data.design import SMALL_ENTRIES
 from regem.data.matrices import StackStorage
 from regem.data.moments import require_finite
@@ -81,4 +82,5 @@ def _flattened(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
     if scattered and X.size > SMALL_ENTRIES and X.dtype.kind in "biuf":
         validate_data(estimator, X[:1].reshape(1, -1), reset=reset, skip_check_array=True)
         return StackStorage(X)
-    return validate_matrix(estimator, X.reshape(n_rows, height * width), reset)
+    shape = (n_rows, height * width)
+    return validate_matrix(estimator, namespace(X).reshape(X, shape) if is_on_device(X) else X.reshape(shape), reset)

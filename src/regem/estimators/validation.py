@@ -107,7 +107,7 @@ def validate_response(rows: Block, n_rows: int, y: Any, family: str, trials: Any
 
 def validate_memberships(init: Any, n_rows: int, n_components: int) -> Array:
     """A user's labels, of shape (n,), or responsibilities, of shape (n, K), as the latter."""
-    values = np.asarray(init)
+    values = to_numpy(init)
     if values.shape == (n_rows,):
         codes, levels = pd.factorize(values, sort=True)
         refuse_rows(codes < 0, "init has a missing label")
