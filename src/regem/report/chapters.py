@@ -56,6 +56,16 @@ def chapters(
     return {heading: exhibits for heading, exhibits in found.items() if exhibits}
 
 
+def certainty(fitted: Any, inference: Any) -> str:
+    """How many of the selected effects the tests bear out."""
+    if inference is None or not facts.slopes(fitted).any():
+        return ""
+    selected = facts.slopes(fitted)[facts.components(fitted)] != 0
+    n_clear = int((selected & (tables.discoveries(inference)[facts.components(fitted)] != 0)).sum())
+    text = f"Selected effects that are statistically clear (q under 0.05): {n_clear:,} of {selected.sum():,}."
+    return text + " The others may be chance, or stand in for columns like them." * int(n_clear < selected.sum())
+
+
 def _sampled(rows: Rows, most: int) -> str:
     return f" A sample of about {most:,} rows is drawn." if rows.labels.size > most else ""
 
@@ -68,6 +78,8 @@ def _clusters(fitted: Any, rows: Rows, names: list[str]) -> Iterator[Exhibit]:
         if has_clusters
         else "The axes are the directions in which the rows vary most."
     )
+    if len(facts.components(fitted)) > 3:
+        view += " A plane cannot separate this many, so clusters that overlap here may be apart in other directions."
     yield Exhibit(
         f"Each point is a row. {view}{_sampled(rows, MOST_POINTS)}",
         (picture(lambda ax: draw_clusters(fitted, rows, ax), "The rows in two dimensions"),),
@@ -94,9 +106,12 @@ def _coefficients(fitted: Any, names: list[str], inference: Any) -> Iterator[Exh
         return
     text = "The strongest columns. Right of the line the response rises with a column, and left of it, it falls."
     if inference is not None:
-        text += " A bar that crosses the line leaves the direction in doubt."
+        text += (
+            " A bar is the interval around the debiased estimate: if it crosses the line, the direction is in doubt."
+        )
         text += " A pale bar is for a column that the component does not use." * (len(facts.components(fitted)) > 1)
-        text += " The bars correct for shrinkage, and the points do not." * facts.is_shrunk(fitted)
+        if np.isinf(inference.upper[fitted.coef_ != 0]).any():
+            text += " A dotted bar means that the data cannot tell a column's effect from those of others."
     yield Exhibit(
         text,
         (picture(lambda ax: plot_coefficients(fitted, inference, feature_names=names, ax=ax), "The coefficients"),),
@@ -152,18 +167,18 @@ def _fit(fitted: Any, rows: Rows, names: list[str], target: str) -> Exhibit:
 def _memberships(fitted: Any, rows: Rows, known: dict[str, Any], target: str) -> Iterator[Exhibit]:
     if len(facts.components(fitted)) == 1:
         return
-    noun, certainty = facts.noun(fitted), rows.probabilities.max(axis=1)
+    noun, highest = facts.noun(fitted), rows.probabilities.max(axis=1)
     text = (
-        f"Each row is a thin bar, coloured by its probabilities. {percent(np.mean(certainty >= SURE)).capitalize()} of "
+        f"Each row is a thin bar, coloured by its probabilities. {percent(np.mean(highest >= SURE)).capitalize()} of "
         f"the rows belong to one {noun} with a probability of {SURE} or more."
     )
-    if facts.is_clustering(fitted) and fitted.support_.sum() > certainty.size:
+    if facts.is_clustering(fitted) and fitted.support_.sum() > highest.size:
         text += " With more selected features than rows, such probabilities are too sure of themselves."
     yield Exhibit(text, (picture(lambda ax: draw_memberships(fitted, rows, ax), "The membership probabilities"),))
     if crossed := list(islice(tables.cross_tables(fitted, rows, known), tables.MOST_ANNOTATIONS)):
         sections = tuple(Section("", "", table=table) for table in crossed)
         yield Exhibit(f"The rows of each {noun}, counted by what else is known of them.", sections=sections)
-    doubtful = facts.leading((SURE - certainty) * ~rows.wild, tables.MOST_ROWS)
+    doubtful = facts.leading((SURE - highest) * ~rows.wild, tables.MOST_ROWS)
     if doubtful.size:
         table = tables.row_table(fitted, rows, doubtful, known, target)
         yield Exhibit(f"The rows whose {noun} is least sure.", sections=(Section("", "", table=table),))

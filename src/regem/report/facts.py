@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
-from regem.report.words import shown
+from regem.report.words import all_shown
 
 
 def is_clustering(fitted: Any) -> bool:
@@ -37,7 +37,7 @@ def names_of(fitted: Any, feature_names: Sequence[str] | None) -> list[str]:
         return [f"x{j}" for j in range(fitted.n_features_in_)]
     if len(given) != fitted.n_features_in_:
         raise ValueError(f"feature_names has {len(given)} names, but the model has {fitted.n_features_in_} features.")
-    return [shown(name) for name in given]
+    return all_shown(given)
 
 
 def slopes(fitted: Any) -> Array:

@@ -8,7 +8,8 @@ import numpy as np
 from regem.io.table import counted
 from regem.report import facts
 from regem.report.sections import legend, sections
-from regem.report.words import Outline, listed, percent, shown
+from regem.report.words import Outline, listed, number, percent, shown
+from regem.starts.clusters.valleys import FAINT_VALLEY
 
 # A component with fewer rows than this, or than this many for each of its unshrunk slopes, may be a fluke.
 FEWEST_ROWS = 10
@@ -25,7 +26,7 @@ def outline(fitted: Any, feature_names: Sequence[str] | None, target: str, notes
     found = sections(fitted, names, target)
     return Outline(
         _headline(fitted, target),
-        [*_choice(fitted), *_features(fitted)],
+        [*_choice(fitted), *_features(fitted), *_contrast(fitted, names)],
         list(_cautions(fitted)),
         found,
         legend(fitted, target) if any(section.table for section in found) else "",
@@ -65,9 +66,12 @@ def _choice(fitted: Any) -> Iterator[str]:
     tried, scores = fitted.selection_["n_components"], fitted.selection_["score"]
     if tried.size > 1:
         yield f"The data chose this answer among 1 to {tried.max()} {facts.noun(fitted)}s."
-    if (scores[tried > fitted.n_components_] > scores[tried == fitted.n_components_]).any():
+    hinted = tried[(tried > fitted.n_components_) & (fitted.selection_.get("separation", 0) > FAINT_VALLEY)]
+    if hinted.size:
+        yield f"There is a sign of {hinted.max()} clusters, too faint to rely on."
+    elif (scores[tried > fitted.n_components_] > scores[tried == fitted.n_components_]).any():
         yield "A larger number scores higher, but " + (
-            "only by cutting where the rows do not thin out."
+            "only by cutting where the rows do not clearly thin out."
             if facts.is_clustering(fitted)
             else "its components are not clearly more than one population's skew, heavy tails or curvature."
         )
@@ -86,6 +90,16 @@ def _features(fitted: Any) -> Iterator[str]:
         yield f"The clusters differ in {extent} of the {counted(total, 'feature')}."
     elif not _was_chosen(fitted) and fitted.n_components_ > 1:
         yield f"None of the {counted(total, 'feature')} sets groups of rows apart by more than chance would."
+
+
+def _contrast(fitted: Any, names: list[str]) -> Iterator[str]:
+    """The column whose effect varies most between regressions."""
+    if facts.is_clustering(fitted) or facts.has_matrices(fitted):
+        return
+    for j in facts.leading(np.ptp(facts.effects(fitted), axis=0), 1):
+        slopes = facts.slopes(fitted)[:, j]
+        ends = (f"{number(slopes[k], True)} in component {k + 1}" for k in sorted((slopes.argmin(), slopes.argmax())))
+        yield f"The subgroups differ most in the effect of {names[j]}, whose coefficient is {listed(ends)}."
 
 
 def _cautions(fitted: Any) -> Iterator[str]:

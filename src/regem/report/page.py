@@ -7,14 +7,15 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from regem import __version__
+import regem
+from regem.estimators.validation import check_choice
 from regem.io.output import atomic_file
 from regem.report import facts
-from regem.report.chapters import chapters
+from regem.report.chapters import certainty, chapters
 from regem.report.outline import outline
 from regem.report.plots.style import colour
 from regem.report.rows import Rows
-from regem.report.words import shown
+from regem.report.words import LONGEST_TEXT, shown
 
 _TEMPLATES = Environment(
     loader=PackageLoader("regem.report", "."),
@@ -31,7 +32,7 @@ def write_report(
     X: Any,
     y: Any = None,
     *,
-    inference: Any = None,
+    inference: Any = "auto",
     feature_names: Sequence[str] | None = None,
     target: str | None = None,
     title: str = "",
@@ -46,8 +47,8 @@ def write_report(
         It is replaced only once the report is complete.
     fitted : any of the estimators
     X, y : the training rows. Clusters need no y.
-    inference : the result of `regem.infer`, optional
-        Adds its intervals, p-values and q-values.
+    inference : "auto", None or the result of `regem.infer`, default="auto"
+        The intervals, p-values and q-values to show. "auto" works them out for the models that have them.
     feature_names : list of str, optional
     target : str, optional
         What to call the response. By default the name of y, if it has one.
@@ -58,6 +59,10 @@ def write_report(
     **row_arguments
         `sample_weight`, `groups`, `trials`, `offset` or `covariates`, as in `fit`.
     """
+    notes: list[str] = []
+    if isinstance(inference, str):
+        check_choice("inference", inference, ("auto", None))
+        inference, notes = _inference(fitted, X, y, row_arguments)
     html = render(
         fitted,
         X,
@@ -66,11 +71,22 @@ def write_report(
         feature_names=feature_names,
         target=target or getattr(y, "name", None) or "y",
         title=title,
+        notes=notes,
         annotations=annotations,
         inference=inference,
     )
     with atomic_file(Path(path)) as staged:
         staged.write_text(html, encoding="utf-8")
+
+
+def _inference(fitted: Any, X: Any, y: Any, row_arguments: dict[str, Any]) -> tuple[Any, list[str]]:
+    """The intervals of a sparse regression, or a note of why it has none."""
+    if facts.is_clustering(fitted) or facts.has_matrices(fitted):
+        return None, []
+    try:
+        return regem.infer(fitted, X, y, **row_arguments), []
+    except ValueError as refusal:
+        return None, [f"There are no intervals. {refusal}"]
 
 
 def render(
@@ -96,11 +112,12 @@ def render(
     content, names = outline(fitted, feature_names, target, notes), facts.names_of(fitted, feature_names)
     rows = rows._replace(wild=fitted.outliers_)
     return _TEMPLATES.get_template("page.html").render(
-        title=shown(title, 200),
+        title=shown(title, LONGEST_TEXT),
         outline=content,
+        certainty=certainty(fitted, inference),
         chapters=chapters(fitted, rows, content, names, shown(target), inference, annotations),
         warnings=warnings,
         colour=colour,
         model=type(fitted).__name__,
-        version=__version__,
+        version=regem.__version__,
     )

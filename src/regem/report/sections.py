@@ -17,6 +17,8 @@ TABULATED = 8
 LEAST_CONTRAST = 0.5
 # A sentence leaves out what has less than this share of the leading effect.
 LEAST_SHARE = 0.1
+# A matrix's row or column leads a pattern only if it has this share of the largest weight.
+LEAST_WEIGHT = 0.4
 
 # exp overflows soon after this.
 LARGEST_EXPONENT = 700
@@ -42,17 +44,20 @@ def legend(fitted: Any, target: str) -> str:
     """What the figures in the sections mean."""
     if facts.is_clustering(fitted):
         return "A difference is from the other clusters' mean, in standard deviations (SD) within a cluster."
-    noise = f"Noise is the standard deviation of {target} around the regression."
-    if facts.has_matrices(fitted):
-        return (
-            "A coefficient matrix of rank r is the sum of r patterns, each a weighting of the matrix's rows times a "
-            f"weighting of its columns. Both are counted from 1. {noise}"
-        )
     ratio = _RATIOS.get(facts.family(fitted))
-    change = f"the change in {target}" if ratio is None else f"the change in the log {ratio.split()[0]}"
-    return f"'Per SD' is {change} for one standard deviation more of a column, with the other columns held fixed. " + (
-        noise if ratio is None else f"The {ratio} is for one unit more. A dispersion of 1 is what chance gives."
-    )
+    change = target if ratio is None else f"the log {ratio.split()[0]}"
+    sentences = [
+        "A coefficient matrix of rank r is the sum of r patterns, each a weighting of the matrix's rows times a "
+        "weighting of its columns. Both are counted from 1."
+        if facts.has_matrices(fitted)
+        else f"'Per SD' is the change in {change} for one standard deviation more of a column, the others held fixed.",
+        f"Noise is the standard deviation of {target} around the regression."
+        if ratio is None
+        else f"The {ratio} is for one unit more. A dispersion of 1 is what chance gives.",
+    ]
+    if len(facts.components(fitted)) > 1:
+        sentences.append("A weight is a component's estimated share of the population.")
+    return " ".join(sentences)
 
 
 def _directions(values: Array, columns: Array, names: list[str], up: str, down: str) -> str:
@@ -64,8 +69,13 @@ def _directions(values: Array, columns: Array, names: list[str], up: str, down: 
 
 def _levels(fitted: Any, k: int) -> str:
     noise, intercept = np.ravel(fitted.noise_std_)[k], np.ravel(fitted.intercept_)[k]
-    spread = f"Noise {number(noise)}" if facts.family(fitted) == "gaussian" else f"Dispersion {number(noise**2)}"
-    return f"{spread}, intercept {number(intercept)}"
+    spread = f"noise {number(noise)}" if facts.family(fitted) == "gaussian" else f"dispersion {number(noise**2)}"
+    weight = (
+        f"weight {number(fitted.weights_[facts.originals(fitted) == k].sum())}, "
+        if len(facts.components(fitted)) > 1
+        else ""
+    )
+    return f"{weight}{spread}, intercept {number(intercept)}".capitalize()
 
 
 def _typical(fitted: Any, k: int) -> str:
@@ -112,14 +122,22 @@ def _matrix(fitted: Any, k: int, _names: list[str], target: str) -> tuple[str, s
     if not rank:
         return f"The matrices were not found to predict {target} (rank 0).", f"{_levels(fitted, k)}.", None
 
-    def heaviest(factors: Array, pattern: int) -> str:
-        return listed(facts.leading(np.abs(factors[:, pattern]), NAMED) + 1)
+    def heaviest(factors: Array, pattern: int) -> Array:
+        weights = np.abs(factors[:, pattern])
+        return facts.leading(weights - LEAST_WEIGHT * weights.max(), NAMED) + 1
 
     left, right = fitted.left_factors_[k], fitted.right_factors_[k]
-    rows = [[str(r + 1), number(value), heaviest(left, r), heaviest(right, r)] for r, value in enumerate(values)]
+    rows = [
+        [str(r + 1), number(value), listed(heaviest(left, r)), listed(heaviest(right, r))]
+        for r, value in enumerate(values)
+    ]
+    places = [
+        f"their {side}{'s' * (heaviest(factors, 0).size > 1)} {listed(heaviest(factors, 0))}"
+        for side, factors in (("row", left), ("column", right))
+    ]
     return (
         f"{target} follows {counted(rank, 'pattern')} in the matrices (rank {rank}). "
-        f"{'It' if rank == 1 else 'The strongest'} weighs most on rows {rows[0][2]}, and on columns {rows[0][3]}.",
+        f"{'It' if rank == 1 else 'The strongest'} weighs most on {', and on '.join(places)}.",
         f"{_levels(fitted, k)}.",
         Table(["pattern", "singular value", "leading rows", "leading columns"], rows[:TABULATED]),
     )

@@ -47,7 +47,7 @@ def _tests(inference: Any, k: int, columns: Array) -> Table:
     return Table(["debiased", f"{100 * inference.level:g}% interval", "p", "q"], rows)
 
 
-def _discoveries(inference: Any) -> Array:
+def discoveries(inference: Any) -> Array:
     """The estimates, of shape (K, p), with 0 for those that are not significant."""
     return np.atleast_2d(np.where(inference.q_value < DISCOVERY_RATE, inference.estimate, 0))
 
@@ -55,7 +55,7 @@ def _discoveries(inference: Any) -> Array:
 def intervals(fitted: Any, inference: Any, names: list[str], k: int) -> Table:
     """Component k's selected columns, and any others that are significant, by falling effect."""
     slopes = facts.slopes(fitted)[k]
-    effects = np.where(slopes != 0, slopes, _discoveries(inference)[k]) * facts.column_spreads(fitted)
+    effects = np.where(slopes != 0, slopes, discoveries(inference)[k]) * facts.column_spreads(fitted)
     columns = facts.leading(np.abs(effects), MOST_COEFFICIENTS)
     header, tests = _tests(inference, k, columns)
     rows = [
@@ -67,7 +67,7 @@ def intervals(fitted: Any, inference: Any, names: list[str], k: int) -> Table:
 
 def differences(fitted: Any, difference: Any, names: list[str]) -> Table:
     """The significant differences between two components' coefficients, by falling effect."""
-    columns = facts.leading(np.abs(_discoveries(difference)[0]) * facts.column_spreads(fitted), MOST_COEFFICIENTS)
+    columns = facts.leading(np.abs(discoveries(difference)[0]) * facts.column_spreads(fitted), MOST_COEFFICIENTS)
     header, tests = _tests(difference, 0, columns)
     rows = [[names[j], *cells] for j, cells in zip(columns, tests, strict=True)]
     return Table(["column", "difference", *header[1:]], rows)

@@ -1,11 +1,13 @@
 """Numbers and names as people read them, and the outline that both the text summary and the page are made from."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 # A longer name loses its middle, since names that are alike mostly differ at one end.
 LONGEST_NAME = 60
+LONGEST_TEXT = 200
 
 # A terminal would obey these characters or reorder the line for them, and XML forbids some.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -44,6 +46,13 @@ def shown(name: object, longest: int = LONGEST_NAME) -> str:
     text = _CONTROLS.sub(" ", str(name))
     end = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[: longest - 1 - end]}…{text[-end:]}"
+
+
+def all_shown(names: Sequence[object], longest: int = LONGEST_NAME) -> list[str]:
+    """The same for several names. Those that would come to look alike stay longer."""
+    short = [shown(name, longest) for name in names]
+    counts = Counter(short)
+    return [text if counts[text] == 1 else shown(name, LONGEST_TEXT) for name, text in zip(names, short, strict=True)]
 
 
 def number(value: float, signed: bool = False) -> str:

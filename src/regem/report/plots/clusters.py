@@ -19,6 +19,8 @@ from regem.report.rows import Rows
 MOST_PROJECTED = 500
 # The clusters' means span a direction if their spread along it is over this share of their largest.
 LEAST_SPREAD = 1e-6
+# With more clusters than this, each has its number written on it.
+MOST_UNNUMBERED = 4
 # The heat map has a column for at most about this many rows. Its colours end at this many standard deviations.
 MOST_HEAT_ROWS = 600
 COLOUR_REACH = 2.5
@@ -125,6 +127,11 @@ def draw_clusters(fitted: Any, rows: Rows, ax: Axes | None) -> Axes:
     if columns.size == 1:
         points, up = np.column_stack([points[:, 0], sample + 1]), "Row"
     style.scatter(ax, fitted, points, rows.labels[sample], rows.wild[sample])
+    if fitted.support_.any() and fitted.n_components_ > MOST_UNNUMBERED:
+        disc = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "alpha": 0.85}
+        for k in np.unique(rows.labels[sample]):
+            centre = np.median(points[rows.labels[sample] == k], axis=0)
+            ax.annotate(str(k + 1), tuple(centre), ha="center", va="center", bbox=disc | {"edgecolor": style.colour(k)})
     ax.set(xlabel=across, ylabel=up)
     return ax
 
@@ -157,7 +164,7 @@ def draw_markers(fitted: Any, rows: Rows, names: list[str], max_features: int, a
     band: dict[str, Any] = {"linewidth": 6, "transform": ax.get_xaxis_transform(), "clip_on": False, "capstyle": "butt"}
     ax.hlines(np.zeros(present.size), ends - counts, ends, colours, zorder=3, **band)
     ax.set_xticks(ends - counts / 2, present + 1)
-    ax.set_yticks(range(columns.size), [style.literal(names[j]) for j in columns], fontsize="small")
+    ax.set_yticks(range(columns.size), style.labels(names, columns), fontsize="small")
     ax.tick_params(length=0, pad=6)
     ax.spines[:].set_visible(False)
     ax.set_xlabel("Rows, by cluster")

@@ -67,7 +67,7 @@ def plot_coefficients(
         _intervals(ax, components, np.where(drawn, ends, np.nan), places, values == 0)
     ax.axvline(0, color=style.GUIDE, linewidth=0.8)
     ax.hlines(np.arange(1, columns.size) - 0.5, 0, 1, "0.92", linewidth=0.8, transform=ax.get_yaxis_transform())
-    ax.set_yticks(range(columns.size), [style.literal(names[j]) for j in columns])
+    ax.set_yticks(range(columns.size), style.labels(names, columns))
     ax.tick_params(axis="y", length=0)
     level = "" if inference is None else f", with its {100 * inference.level:g}% interval"
     ax.set(

@@ -10,9 +10,10 @@ from matplotlib.ticker import StrMethodFormatter
 from regem.report import facts
 from regem.report.plots import style
 from regem.report.rows import Rows
+from regem.report.words import shown
 
-# The memberships are drawn at this many evenly spaced rows, about one a pixel.
-MOST_STEPS = 600
+# The memberships are averaged into at most this many bars, about one a pixel.
+MOST_BARS = 600
 
 
 def plot_fit(
@@ -43,7 +44,9 @@ def plot_fit(
     """
     if facts.is_clustering(fitted):
         raise TypeError("plot_fit shows a regression. For clusters, use plot_clusters.")
-    return draw_fit(fitted, Rows.read(fitted, X, y, row_arguments), facts.names_of(fitted, feature_names), target, ax)
+    return draw_fit(
+        fitted, Rows.read(fitted, X, y, row_arguments), facts.names_of(fitted, feature_names), shown(target), ax
+    )
 
 
 def has_lines(fitted: Any, rows: Rows) -> bool:
@@ -90,9 +93,10 @@ def plot_memberships(fitted: Any, X: Any, y: Any = None, *, ax: Axes | None = No
 def draw_memberships(fitted: Any, rows: Rows, ax: Axes | None) -> Axes:
     n_rows, components = rows.labels.size, facts.components(fitted)
     ax = style.axes_for(ax, max(2.4, 0.26 * len(components)))
-    edges = np.linspace(0, n_rows, min(n_rows, MOST_STEPS) + 1).round().astype(np.intp)
-    order = np.lexsort((-rows.probabilities.max(axis=1), rows.labels))[(edges[:-1] + edges[1:]) // 2]
-    heights = rows.probabilities[np.append(order, order[-1])][:, components].T
+    edges = np.linspace(0, n_rows, min(n_rows, MOST_BARS) + 1).round().astype(np.intp)
+    order = np.lexsort((-rows.probabilities.max(axis=1), rows.labels))
+    means = np.add.reduceat(rows.probabilities[order], edges[:-1]) / np.diff(edges)[:, None]
+    heights = np.vstack([means, means[-1]]).T[components]
     titles, colours = [style.title_of(fitted, k) for k in components], [style.colour(k) for k in components]
     ax.stackplot(edges, heights, labels=titles, colors=colours, step="post", linewidth=0)
     ax.vlines(np.bincount(rows.labels).cumsum()[:-1], 0, 1, "white", linewidth=1)

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from regem.arrays import Array
 from regem.report import facts
-from regem.report.words import shown
+from regem.report.words import all_shown
 
 # Okabe and Ito's colours, then three of Tol's. Ten are hard to tell apart for anyone, so each has a symbol too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E6B800", "#56B4E9", "#332288", "#882255", "#999933", "#555555")
@@ -53,9 +53,14 @@ def look(component: int) -> dict[str, Any]:
     return {"color": colour(component), "marker": SYMBOLS[component % len(SYMBOLS)], "linestyle": "none"}
 
 
-def literal(text: str, longest: int = LONGEST_LABEL) -> str:
+def literal(text: str) -> str:
     """A user's text, which Matplotlib will not read as mathematics."""
-    return shown(text, longest).replace("$", r"\$")
+    return text.replace("$", r"\$")
+
+
+def labels(names: list[str], columns: Array) -> list[str]:
+    """The names of some columns, short enough to stand beside a plot."""
+    return [literal(name) for name in all_shown([names[j] for j in columns], LONGEST_LABEL)]
 
 
 def title_of(fitted: Any, component: int) -> str:
@@ -93,15 +98,15 @@ def _on_scale(values: Array, members: Iterable[Array]) -> Array:
     return values.clip(near.min() - margin, near.max() + margin)
 
 
-def scatter(ax: Axes, fitted: Any, points: Array, labels: Array, wild: Array) -> None:
+def scatter(ax: Axes, fitted: Any, points: Array, owners: Array, wild: Array) -> None:
     """Points (n, 2) by component, with a legend. A point with a NaN is left out."""
     known, components = ~np.isnan(points).any(axis=1), facts.components(fitted)
-    points, labels, wild = points[known], labels[known], wild[known]
-    members = [(labels == k) & ~wild for k in components]
+    points, owners, wild = points[known], owners[known], wild[known]
+    members = [(owners == k) & ~wild for k in components]
     placed = np.column_stack([_on_scale(values, members) for values in points.T])
     moved = (placed != points).any(axis=1)
-    size = float(np.clip(22 / max(labels.size, 1) ** 0.27, 2.5, 7))
-    common: dict[str, Any] = {"markersize": size, "rasterized": labels.size > MOST_VECTOR_POINTS}
+    size = float(np.clip(22 / max(owners.size, 1) ** 0.27, 2.5, 7))
+    common: dict[str, Any] = {"markersize": size, "rasterized": owners.size > MOST_VECTOR_POINTS}
     for k, own in zip(components, members, strict=True):
         label = title_of(fitted, k) if len(components) > 1 else None
         ax.plot(*placed[own & ~moved].T, label=label, alpha=0.7, markeredgewidth=0, **look(k), **common)
