@@ -55,10 +55,11 @@ def test_one_component_with_holes_is_the_missing_covariate_regression(regem, lin
 
 
 def test_the_levels_of_a_category_enter_together(regem, lines):
-    site = np.array(["north", "south", "west", "north"] * 50)
+    site = np.array(["north", "south", "west", "north"] * 49 + ["North", "south", "west", "north"])
     lines.assign(site=site, y=2.0 * (site == "west") + 0.3 * lines.pop("f")).to_csv("sites.csv", index=False)
     result = regem.json("regress sites.csv --target y -k 1 --keep c")
     assert result["selected"] == ["c", "site"]
+    assert "In 'site', other spellings of a value were counted with it: 'North'." in result["notes"]
     assert list(result["components"][0]["coefficients"]) == ["c", "site=south", "site=west"]
 
 

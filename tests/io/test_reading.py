@@ -104,6 +104,10 @@ def test_one_column_of_decimal_commas(tmp_path):
     assert read(tmp_path, "x\n1,5\n2,25\n3\n").numbers.tolist() == [[1.5], [2.25], [3]]
 
 
+def test_a_remark_of_several_paragraphs_is_one_cell(tmp_path):
+    assert read(tmp_path, 'y,remark\n1,"first\n\nsecond"\n2,other\n').text(1) == ["first\n\nsecond", "other"]
+
+
 def test_gzip(tmp_path):
     packed = gzip.compress(CLEAN.encode())
     assert_clean(read(tmp_path, packed, "table.csv.gz"))

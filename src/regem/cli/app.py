@@ -1,5 +1,6 @@
 """The `regem` command, and how it fails: one line, and a status that is not zero."""
 
+import io
 import os
 import signal
 import sys
@@ -51,6 +52,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="regem")
 def main() -> None:
     """Find hidden groups in wide data."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A column's name that the terminal's encoding lacks must not end the run.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for command in (regress, cluster, predict, paper):

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any
 
@@ -143,7 +144,8 @@ def _run(given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNames
             result = results.Result(estimator.fit(data.X, data.y, **data.row_arguments), data, warnings)
             text = result.to_json() if given.as_json else result.to_text()
         # The finding comes first, so that it is not lost with a failure to write.
-        click.echo(text)
+        with suppress(BrokenPipeError):
+            click.echo(text)
         if given.out is not None:
             with in_users_terms(data), progress(given.quiet):
                 written = result.write(given.out, given.file.name, given.overwrite, getattr(given, "intervals", False))

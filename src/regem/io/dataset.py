@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse
 
 from regem.io import limits, parquet
-from regem.io.encoding import NOT_NUMBERS_ADVICE, Encoding, level_codes, numbers
+from regem.io.encoding import NOT_NUMBERS_ADVICE, Encoding, level_codes, numbers, respelled
 from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
 from regem.io.partitions import Partitions, with_all_levels
@@ -135,6 +135,18 @@ def _covariates(table: Table, encoding: Encoding) -> pd.DataFrame | None:
     return pd.DataFrame(columns) if columns else None
 
 
+def _notes(table: Table, recipe: Recipe, used: np.ndarray) -> list[str]:
+    notes = list(table.notes)
+    if table.repeated:
+        notes.append(f"Repeated column names were numbered, as in '{table.repeated[0]} (2)': {quoted(table.repeated)}.")
+    for name in [*recipe.features.levels, *recipe.covariates.levels, *filter(None, [recipe.roles.get("groups")])]:
+        if (column := table.position(name)) is not None and (spellings := respelled(table, column)):
+            notes.append(f"In {name!r}, other spellings of a value were counted with it: {quoted(spellings)}.")
+    if not used.all():
+        notes.append(f"Left out of the fit for having no response: {counted(int((~used).sum()), 'row')}.")
+    return notes
+
+
 def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe], training: bool) -> Dataset:
     partitions = _partitions(given)
     if partitions is None:
@@ -162,15 +174,17 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
     else:
         X = recipe.matrix(kept)
 
-    notes = list(table.notes)
-    if table.repeated:
-        notes.append(f"Repeated column names were numbered, as in '{table.repeated[0]} (2)': {quoted(table.repeated)}.")
-    if not used.all():
-        notes.append(f"Left out of the fit for having no response: {counted(int((~used).sum()), 'row')}.")
     carried = {name: table.text(column) for name in recipe.carried() if (column := table.position(name)) is not None}
     vectors = {role: recipe.vector(kept.table, role) for role in recipe.roles}
     return Dataset(
-        X, vectors, _covariates(kept.table, recipe.covariates), used, carried, recipe, notes, kept.table.locate
+        X,
+        vectors,
+        _covariates(kept.table, recipe.covariates),
+        used,
+        carried,
+        recipe,
+        _notes(table, recipe, used),
+        kept.table.locate,
     )
 
 

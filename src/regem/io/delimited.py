@@ -24,30 +24,31 @@ HEAD_CHARACTERS = 300_000
 FEWEST_HEAD_ROWS = 6
 
 
+def _read_bytes(path: Path) -> bytes:
+    limit = limits.TEXT_BYTES
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        if not file.seekable():
+            return file.read(limit.most + 1)
+        # A gzip file does not say how large it is. Seeking finds out, and holds nothing in memory.
+        file.seek(limit.most)
+        limit.check(limit.most + len(file.read(1)), "The file")
+        file.seek(0)
+        return file.read()
+
+
 def _read_text(path: Path, encoding: str) -> bytes:
     """The file's text, as UTF-8."""
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        # A gzip file does not say how large it is. Seeking finds out, and holds nothing in memory.
-        if file.seekable():
-            file.seek(limits.TEXT_BYTES.most)
-            limits.TEXT_BYTES.check(file.tell() + 1 if file.read(1) else 0, "The file")
-            file.seek(0)
-        try:
-            text = (
-                file.read(None if file.seekable() else limits.TEXT_BYTES.most + 1)
-                .decode(encoding)
-                .removeprefix("\ufeff")
-                .encode()
-            )
-        except UnicodeError as error:
-            raise ValueError(
-                f"The file is not {encoding} text. Name its encoding with --encoding: Excel on Windows saves "
-                "CSV as cp1252, and 'Unicode Text' as utf-16."
-            ) from error
-        except LookupError as error:
-            raise ValueError(f"--encoding {encoding} is not a known text encoding.") from error
-    limits.TEXT_BYTES.check(len(text), "The file")
-    return text
+    content = _read_bytes(path)
+    limits.TEXT_BYTES.check(len(content), "The file")
+    try:
+        return content.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        raise ValueError(
+            f"The file is not {encoding} text. Name its encoding with --encoding: Excel on Windows saves "
+            "CSV as cp1252, and 'Unicode Text' as utf-16."
+        ) from error
+    except LookupError as error:
+        raise ValueError(f"--encoding {encoding} is not a known text encoding.") from error
 
 
 def _head(text: bytes, delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -110,9 +111,8 @@ def _split(body: pa.Buffer, delimiter: str, width: int) -> tuple[pa.Array, dict[
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    return pa.concat_arrays(
-        [pa.array([], pa.string()), *(chunk for column in table.columns for chunk in column.chunks)]
-    ), irregular
+    chunks = [chunk for column in table.columns for chunk in column.chunks]
+    return pa.concat_arrays(chunks or [pa.array([], pa.string())]), irregular
 
 
 def _fit_row(text: str, delimiter: str, width: int, line: int, is_below_data: bool) -> list[str]:
@@ -137,10 +137,22 @@ def _line_numbers(cells: pa.Array, regular: np.ndarray, width: int, first_line: 
     breaks[regular] = in_cells.reshape(width, -1).sum(axis=0)
     lines = first_line + np.arange(len(regular)) + np.cumsum(breaks) - breaks
     for at in np.flatnonzero(in_cells):
-        swallowed = cells[at].as_py().splitlines()[1:]
-        if swallowed and all(line.count(delimiter) >= width - 1 for line in swallowed[:-1] or swallowed if line):
+        swallowed = [line for line in cells[at].as_py().splitlines()[1:] if line]
+        if swallowed and all(line.count(delimiter) >= width - 1 for line in swallowed[:-1] or swallowed):
             raise ValueError(f"A quote opens at line {lines[regular][at % regular.sum()]} and swallows the next rows.")
     return lines
+
+
+def _full_header(header: list[str], below: list[list[str]]) -> list[str]:
+    """The header, with an empty name for each column that the rows below have and it lacks."""
+    width = _usual_width(below)[0]
+    if width <= len(header):
+        return header if any(header[width:]) else header[:width]
+    if not any(row[-1].strip() for row in below if len(row) == width):
+        return header + [""] * (width - len(header))
+    if width == len(header) + 1 and all(len(row) != len(header) for row in below):
+        return ["", *header]  # R's write.table gives the row names no heading.
+    return header
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Table:
@@ -154,19 +166,10 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     start = 0 if position is None else position + 1
     if not any(any(row) for row in head[start:]):
         raise ValueError("The file has no rows of data.")
-    header = None if position is None else head[position]
-    width = _usual_width(head[start:])[0]
-    if header is not None:
-        last_is_empty = not any(row[-1].strip() for row in head[start:] if len(row) == width)
-        if width == len(header) + 1 and not last_is_empty and all(len(row) != len(header) for row in head[start:]):
-            header = ["", *header]  # R's write.table gives the row names no heading.
-        elif last_is_empty and width > len(header):
-            header = header + [""] * (width - len(header))
-        elif not any(header[width:]):
-            header = header[:width]
-        width = len(header)
+    header = None if position is None else _full_header(head[position], head[start:])
+    width = _usual_width(head)[0] if header is None else len(header)
     limits.COLUMNS.check(width, "The table")
-    limits.CELLS.check(width * text.count(b"\n"), "The table")
+    limits.CELLS.check(width * max(text.count(b"\n"), text.count(b"\r")), "The table")
 
     cells, irregular = _split(pa.py_buffer(text)[offsets[start] :], delimiter, width)
     regular = np.ones(len(cells) // width + len(irregular), bool)

@@ -38,6 +38,12 @@ def labels(table: Table, column: int) -> list[str]:
     return [spelling[cell] for cell in cells]
 
 
+def respelled(table: Table, column: int) -> list[str]:
+    """The spellings in a column of labels that were read as another."""
+    pairs = set(zip(table.text(column), labels(table, column), strict=True))
+    return sorted(cell for cell, label in pairs if label not in (MISSING_LEVEL, tidy(cell)))
+
+
 def numbers(table: Table, columns: Sequence[int], advice: str = "") -> np.ndarray:
     """The values of columns that must hold only finite numbers and holes. Neighbouring columns are not copied."""
     at = np.asarray(columns, int)
