@@ -73,6 +73,7 @@ def test_a_number_column_never_turns_into_categories(source, cells, message):
         ("Unnamed: 0", range(8), []),
         ("sampleID", range(50, 58), []),
         ("born", [f"{day}.01.2024" for day in range(10, 30)], []),
+        ("visit date", range(45300, 45308), []),
         ("BID", range(8), ["BID"]),
         ("day", range(1, 9), ["day"]),
         ("case", [0, 1] * 4, ["case"]),

@@ -8,7 +8,7 @@ from regem.io.table import Table
 
 # A gene called BID or ID1 is no identifier, so "id" must be a word of its own, or follow a lower-case word.
 _IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[ _.-])?id|id[ _.-].*|(sample|subject|patient|participant|record|row|case|obs|mouse|animal)"
+    r"(?i:(.*[ _.-])?(id|date)|id[ _.-].*|(sample|subject|patient|participant|record|row|case|obs|mouse|animal)"
     r"([ _.-]?(id|no|nr|number|name|code))?\.?|index|identifier|#|nr\.?|no\.|unnamed(: \d+)?|__index_level_\d+__)"
     r"|.*[a-z](ID|Id)|No"
 )
