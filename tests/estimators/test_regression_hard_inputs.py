@@ -236,3 +236,33 @@ def test_a_very_wide_table_is_not_copied():
     tracemalloc.stop()
     assert_finds_the_lines(fit)
     assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize(("n_components", "share"), [(1, 0.008), (2, 0.03)])
+def test_the_carriers_of_rare_columns_are_not_wild_rows(n_components, share):
+    rng = np.random.default_rng(0)
+    X, coef = rng.random((2000, 400)) < share, np.zeros((n_components, 400))
+    coef[np.arange(6) % n_components, np.arange(6)] = 5
+    y = (X @ coef.T)[np.arange(2000), rng.integers(n_components, size=2000)] + 0.5 * rng.normal(size=2000)
+    y[0] = 1000
+    fit = SparseRegressionMixture(n_components).fit(X, y)
+    assert relative_error(fit.coef_, coef) < 0.06
+    assert np.flatnonzero(fit.outliers_).tolist() == [0]
+
+
+def test_more_components_than_a_small_table_supports_gives_one_warning():
+    X, y, _ = two_lines(14, 2)
+    with pytest.warns(UserWarning, match="support only") as caught:
+        fit = SparseRegressionMixture(9).fit(X, y)
+    assert len(caught) == 1
+    assert fit.weights_.sum() == pytest.approx(1)
+    assert fit.weights_.min() > 0.03
+
+
+@pytest.mark.parametrize("options", [{"penalty": None}, {"alpha": 0.05}])
+def test_weights_that_sum_to_one_are_not_one_row(options):
+    X, y, _ = two_lines()
+    plain, weighted = (
+        SparseRegressionMixture(**options).fit(X, y, weights) for weights in (None, np.full(300, 1 / 300))
+    )
+    np.testing.assert_allclose(weighted.coef_, plain.coef_, atol=1e-6)

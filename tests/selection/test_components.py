@@ -48,3 +48,17 @@ def test_subgroups_are_counted(options):
 def test_subgroups_with_heavy_tails_get_no_component_for_the_tails():
     data, rng = make_regression_mixture(1500, 20, noise_std=0), np.random.default_rng(0)
     assert SparseRegressionMixture("auto").fit(data.X, data.y + rng.standard_t(3, 1500)).n_components_ == 2
+
+
+def test_a_few_tied_values_at_a_floor_are_no_subgroup():
+    data = make_regression_mixture(300, 5, weights=(1,), signal=2)
+    assert SparseRegressionMixture("auto").fit(data.X, np.maximum(data.y, np.quantile(data.y, 0.03))).n_components_ == 1
+
+
+@pytest.mark.parametrize(("effects", "expected"), [("normal", 1), ("two kinds", 2)])
+def test_subjects_that_differ_by_degrees_are_one_population(effects, expected):
+    rng = np.random.default_rng(0)
+    X, groups = rng.normal(size=(900, 10)), np.arange(900) // 15
+    shifts = rng.normal(size=60) if effects == "normal" else rng.choice([-1, 1], 60)
+    y = X[:, 0] + shifts[groups] + rng.normal(size=900)
+    assert SparseRegressionMixture("auto").fit(X, y, groups=groups).n_components_ == expected

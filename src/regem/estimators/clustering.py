@@ -21,7 +21,7 @@ from regem.estimators.matrix import validate_matrix
 from regem.estimators.validation import (
     check_choice,
     check_number,
-    effective_weights,
+    tuning_rows,
     validate_memberships,
     validate_rows,
 )
@@ -177,7 +177,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             self.covariate_levels_ = learn_levels(covariates, storage.shape[0])
             self.covariate_names_ = term_names(self.covariate_levels_)
             rows = self._rows(storage, covariates, sample_weight, groups)
-            tuned = rows._replace(weights=effective_weights(rows.weights)) if options.strength is None else rows
+            tuned = tuning_rows(rows, may_count=options.strength is not None)
             fit = fit_clusters(storage, tuned, options, generator, self._start(X, covariates, storage.shape[0]))
             self._keep(fit)
             assignment = assign(fit.clusters, storage, bool(fit.missing.any()), rows, self.robust)

@@ -16,7 +16,7 @@ from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
-from regem.estimators.validation import check_number, effective_weights, validate_response, validate_rows
+from regem.estimators.validation import check_number, validate_response, validate_rows
 from regem.inference.debiasing import Estimates, debias
 from regem.inference.pilot import pilot
 from regem.inference.significance import Tests
@@ -170,9 +170,8 @@ def _require_training_data(mixture: SparseRegressionMixture, storage: Storage, r
 
 def _estimates(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> Estimates:
     """Debias the fit. Identical copies of a component, which pad a fit that found too few, count as one."""
-    tuned = mixture._tuning_rows(rows).weights
-    frequencies = tuned is None or (tuned is rows.weights and bool((tuned == np.round(tuned)).all()))
-    setup = _setup(mixture, storage, rows if frequencies else rows._replace(weights=effective_weights(rows.weights)))
+    tuned = mixture._tuning_rows(rows)
+    frequencies, setup = tuned is rows, _setup(mixture, storage, tuned)
     source, model = _distinct(mixture)
     columns, parameters = start_from_model(setup, *model)
     estimates = debias(pilot(setup, columns, parameters, mixture.shrunk_), setup.penalised, frequencies)

@@ -13,7 +13,7 @@ from regem.estimators.stack import checked_shape, require_complete, stacked, val
 from regem.estimators.validation import (
     check_choice,
     check_flag,
-    effective_weights,
+    tuning_rows,
     validate_memberships,
     validate_response,
     validate_rows,
@@ -167,8 +167,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             require_complete(storage, self.shape_)
             init = self._init(n_rows)
             self_tuned = options.alpha is None and options.penalty is not None
-            tuning_rows = rows._replace(weights=effective_weights(rows.weights)) if self_tuned else rows
-            problem = Problem.of(storage, self.shape_, tuning_rows, options, generator)
+            problem = Problem.of(storage, self.shape_, tuning_rows(rows, not self_tuned), options, generator)
             require_enough_rows(problem.block.X.entries, rows, self.n_components, self.penalty is None)
             if self.n_components == "auto":
                 fit, self.selection_ = problem.choose_components()

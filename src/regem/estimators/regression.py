@@ -18,7 +18,7 @@ from regem.estimators.structure import read_structure
 from regem.estimators.validation import (
     check_choice,
     check_flag,
-    effective_weights,
+    tuning_rows,
     validate_memberships,
     validate_response,
     validate_rows,
@@ -28,7 +28,7 @@ from regem.models.regression import Parameters
 from regem.models.row_terms import log_prior
 from regem.selection.regression import Result, finish, start_from_memberships, start_from_model
 from regem.selection.setup import Options, Setup
-from regem.starts.ladder import chosen_start, cold_start
+from regem.starts.cold import cold_start
 
 PENALTIES = ("auto", "l1", "mcp", "elasticnet", "group", None)
 
@@ -194,12 +194,11 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             rows = validate_response(rows, n_rows, y, self.family, trials, offset)
             setup = Setup.of(storage, self._tuning_rows(rows), self._options())
             check_identifiable(setup, self.n_components)
-            result = self._completed(finish(setup, *self._start(setup, generator)))
+            result = self._completed(finish(setup, *self._start(setup, generator)), n_rows)
             self._adopt(result)
             self.covariates_ = setup.covariates
             self._label(self._predictive(storage, rows), rows)
             self._record(result.stop, result.strengths, result.log_likelihoods)
-            self._warn_if_emptied()
         return self
 
     def predict_gating(self, X: Any) -> Array:
@@ -238,19 +237,18 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         )
 
     def _tuning_rows(self, rows: Block) -> Block:
-        """Whole-number weights on counts are a frequency table. A self-tuned fit reads any others as relative."""
-        if rows.weights is None or self.penalty is None or self.alpha != "auto":
-            return rows
-        is_table = self.family != "gaussian" and (rows.weights == np.round(rows.weights)).all()
-        return rows if is_table else rows._replace(weights=effective_weights(rows.weights))
+        """Repeated measurements would pass for evidence in a self-tuned fit, but counts may be a frequency table."""
+        return tuning_rows(rows, self.penalty is None or self.alpha != "auto" or self.family != "gaussian")
 
     def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
-        if self.n_components == "auto":
-            fit, self.selection_ = chosen_start(setup, generator)
+        if self.init is None:
+            fit, selection = cold_start(
+                setup, None if self.n_components == "auto" else int(self.n_components), generator
+            )
+            if selection is not None:
+                self.selection_ = selection
             return fit[:2]
         n_components, init = int(self.n_components), self.init
-        if init is None:
-            return cold_start(setup, n_components, generator)[:2]
         if not isinstance(init, SparseRegressionMixture):
             return start_from_memberships(setup, validate_memberships(init, setup.design.shape[0], n_components))
         check_is_fitted(init, msg="init is a model that has not been fitted.")
@@ -261,8 +259,9 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             )
         return start_from_model(setup, *init._linear_model(), init.noise_std_, init.weights_)
 
-    def _completed(self, result: Result) -> Result:
+    def _completed(self, result: Result, n_rows: int) -> Result:
         """The result with as many components as were asked for. None is lost in silence."""
+        result = result if self.symmetric else result.occupied(n_rows)
         found = result.weights.size
         if self.n_components in ("auto", found):
             return result

@@ -146,12 +146,13 @@ def column_positions(name: str, columns: Any, estimator: Any) -> Array:
     return np.array(positions, dtype=np.intp)
 
 
-def effective_weights(weights: Array | None) -> Array | None:
-    """The weights rescaled to sum to Kish's effective number of rows, (Σw)²/Σw².
+def tuning_rows(rows: Block, may_count: bool) -> Block:
+    """The rows as a fit reads their weights: whole numbers count rows if they `may_count`, and others are relative.
 
-    A self-tuned penalty needs the sampling noise of a weighted mean, which this number gives at any scale of w.
+    Relative weights are rescaled to sum to Kish's effective number of rows, (Σw)²/Σw². A self-tuned penalty needs the
+    sampling noise of a weighted mean, which this number gives at any scale of w.
     """
-    if weights is None:
-        return None
-    relative = weights / weights.max()
-    return relative * relative.sum() / (relative @ relative)
+    if rows.weights is None or (may_count and (rows.weights == np.round(rows.weights)).all()):
+        return rows
+    relative = rows.weights / rows.weights.max()
+    return rows._replace(weights=relative * relative.sum() / (relative @ relative))

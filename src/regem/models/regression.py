@@ -115,7 +115,7 @@ class RegressionMixture:
 
     def information(self, statistics: Statistics, precisions: Array) -> Array:
         """The variance of each predictor's gradient in a standardised column of noise: n_k/σ_k² for a Gaussian."""
-        information = statistics.grams[:, 0, 0] * precisions + EMPTY
+        information = (statistics.grams[:, 0, 0] + EMPTY) * precisions
         information[self.n_components :] /= GATE_BOUND
         return information
 

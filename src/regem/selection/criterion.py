@@ -12,6 +12,10 @@ from regem.selection.columns import Fit, Task
 # A component needs this many rows for each of its coefficients. With fewer it can fit its rows by picking them, and
 # its likelihood says nothing.
 ROWS_PER_COEFFICIENT = 2.5
+# A component with this share of the pooled variance fits its rows exactly. It is an accident of rounding or of a
+# cap, unless it holds LEAST_SPIKE of them.
+EXACT = 1e-8
+LEAST_SPIKE = 0.1
 
 
 def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
@@ -48,10 +52,12 @@ def rows_per_coefficient(task: Task, fit: Fit) -> Array:
 
 
 def is_sound(task: Task, fit: Fit) -> bool:
-    """Whether the likelihood is finite and every component has enough rows."""
-    return fit.stop not in (Stop.NOT_FINITE, Stop.SATURATED) and bool(
-        rows_per_coefficient(task, fit).min() >= ROWS_PER_COEFFICIENT
-    )
+    """Whether the likelihood is finite, every component has enough rows, and none is a spike on a few tied values."""
+    if fit.stop in (Stop.NOT_FINITE, Stop.SATURATED) or rows_per_coefficient(task, fit).min() < ROWS_PER_COEFFICIENT:
+        return False
+    deviances, counts = fit.statistics.deviances, fit.statistics.counts
+    exact = deviances / counts < EXACT * deviances.sum() / counts.sum()
+    return not (task.model.family.has_noise and (exact & (fit.parameters.weights < LEAST_SPIKE)).any())
 
 
 def count_sizes(task: Task, fit: Fit, strength: float, low: float, high: float) -> int:

@@ -21,6 +21,8 @@ from regem.solvers.newton import group_curvature
 REMOVED = 0.999
 # Added to H's diagonal, relatively, so that duplicated columns leave it invertible.
 JITTER = 1e-8
+# The share of missing information counts up to this. Beyond it the components are hardly told apart.
+MOST_MISSING = 0.6
 # EM steps that fit the noise levels to the held-out residuals.
 NOISE_STEPS = 3
 
@@ -42,8 +44,16 @@ class HeldOut(NamedTuple):
 def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
     model, parameters = task.model.on(fit.columns), fit.parameters
     roots = _covariance_roots(model, fit, strength)
-    parts = list(task.source(fit.columns).map(lambda block: _left_out(model, parameters, roots, block)))
-    terms, noise_std = _with_fitted_noise(model, parameters, parts)
+    moves = list(task.source(fit.columns).map(lambda block: _left_out(model, parameters, roots, block)))
+    terms, noise_std = _with_fitted_noise(
+        model, parameters, [(fitted - shift, block) for fitted, shift, block in moves]
+    )
+    stretch = (
+        1 / (1 - _missing_information(terms, noise_std)) if model.n_components > 1 and task.rows.groups is None else 1
+    )
+    parts = [(fitted - stretch * shift, block) for fitted, shift, block in moves]
+    if np.ndim(stretch):
+        terms, noise_std = _with_fitted_noise(model, parameters, parts)
     rows = np.hstack([part.rows for part in terms])
     if task.rows.weights is not None:
         rows /= np.where(task.rows.weights > 0, task.rows.weights, 1)
@@ -51,6 +61,20 @@ def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
     saturation = max(precision * np.vdot(root, gram @ root) / count for root, gram, precision, count in own)
     predictors = np.hstack([part[0] for part in parts])
     return HeldOut(sum(part.log_likelihood for part in terms), noise_std, rows.T, float(saturation), predictors)
+
+
+def _missing_information(terms: list[RowTerms], noise_std: Array) -> Array:
+    """The share f of each predictor's information that is lost to the unknown memberships, as a column.
+
+    It is Σ r(1 - r)·deviance/φ over Σ r (Louis, 1982). A row also moves the fit through the other rows' memberships,
+    which stretches its influence by 1/(1 - f).
+    """
+    rows = np.hstack([part.rows for part in terms])
+    others = 1 - rows / (rows.sum(axis=0) + EMPTY)
+    lost = np.vecdot(rows * others, np.hstack([part.deviances for part in terms])) / noise_std**2
+    shares = np.zeros((len(terms[0].scores), 1))
+    shares[: len(rows), 0] = np.minimum(lost / (rows.sum(axis=1) + EMPTY), MOST_MISSING)
+    return shares
 
 
 def likelihood_of(task: Task, fit: Fit, predictors: Array) -> float:
@@ -83,7 +107,7 @@ def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> li
     penalty, active = model.penalty, np.flatnonzero(free)
     thresholds = np.asarray(strength * scale)[active] * model.layout.factors[active]
     hessian = quadratic.gram[np.ix_(active, active)]  # type: ignore[attr-defined]
-    extra = JITTER * hessian.diagonal() + penalty.ridge * thresholds + EMPTY
+    extra = JITTER * hessian.diagonal() + penalty.ridge * thresholds + np.finfo(float).tiny
     if model.layout.groups is not None and penalty.concavity == np.inf:
         groups = model.layout.groups[active]
         hessian = hessian + group_curvature(thresholds, groups, free[active])
@@ -95,19 +119,19 @@ def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> li
 
 def _left_out(
     model: RegressionMixture, parameters: Parameters, roots: list[Array], block: Block
-) -> tuple[Array, Block]:
-    """The held-out predictors, and the block without its X."""
+) -> tuple[Array, Array, Block]:
+    """The predictors, what leaving each row out takes off them, and the block without its X."""
     terms, precisions = model.row_terms(parameters, block), model.precisions(parameters)
-    predictors = parameters.coef @ block.X.T
+    shifts = np.empty(terms.scores.shape)
     for k, root in enumerate(roots):
         whitened = block.X @ root
         scores, curvatures = precisions[k] * terms.scores[k], REMOVED * precisions[k] * terms.curvatures[k]
         if block.groups is None:
             q = np.vecdot(whitened, whitened)
-            predictors[k] -= q * scores / np.maximum(1 - curvatures * q, 1 - REMOVED)
+            shifts[k] = q * scores / np.maximum(1 - curvatures * q, 1 - REMOVED)
         else:
-            predictors[k] -= _group_shifts(whitened, scores, curvatures, block.groups)
-    return predictors, block._replace(X=None)
+            shifts[k] = _group_shifts(whitened, scores, curvatures, block.groups)
+    return parameters.coef @ block.X.T, shifts, block._replace(X=None)
 
 
 def _group_shifts(whitened: Array, scores: Array, curvatures: Array, groups: Array) -> Array:

@@ -1,7 +1,8 @@
 """Whether two components are subgroups, or only one population's skew, tails, curvature or changing spread.
 
 The rival is a single regression with one mode. It gets the pair's two linear predictors for free, as their midpoint a
-and half-difference d, and makes its location and its scale curved functions of them.
+and half-difference d, and makes its location and its scale curved functions of them. Where rows come in groups, a
+second rival lets the groups differ by degrees instead of in kind.
 """
 
 from collections.abc import Callable
@@ -22,8 +23,12 @@ MARGIN_PER_ROW = 0.015
 # The rival sees at most this many rows, evenly spaced, and is fitted in at most this many steps.
 MOST_ROWS = 4000
 MOST_STEPS = 60
+# One component counts as a peak beside another with this many times its noise level.
+NARROWER = 3.0
 # Of many components, only this many of the closest pairs are tested.
 MOST_PAIRS = 6
+# The standard normal places at which a group's random effect is summed over.
+NODES = np.linspace(-3, 3, 49)
 # The step of the finite differences that give each row's derivatives.
 STEP = 1e-6
 
@@ -49,13 +54,18 @@ def are_distinct(family: Family, predictors: Array, dispersion: Array | float, w
         block = rows.rows(kept)._replace(weights=share[kept], background=None)
         own, phi, prior = predictors[pair][:, kept], dispersions[pair][:, kept], weights[pair] / weights[pair].sum()
         mixture = row_terms(family, own, phi, prior, block).log_likelihood
-        if mixture < _rival(family, own, phi, prior, block) + MARGIN + MARGIN_PER_ROW * share[kept].sum():
+        bar, noise = mixture - MARGIN - MARGIN_PER_ROW * share[kept].sum(), phi.mean(axis=1)
+        # A narrow component beside a wide one may be a peak and its tails, which the rival finds only from the peak.
+        origins = [prior, np.eye(2)[noise.argmin()]] if noise.max() > NARROWER**2 * noise.min() else [prior]
+        if any(_rival(family, own, phi, origin, block) > bar for origin in origins):
+            return False
+        if block.groups is not None and _random_effect(family, own, phi, prior, block) > bar:
             return False
     return True
 
 
 def _rival(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
-    """The largest log-likelihood of the one-mode regression."""
+    """The largest log-likelihood of the one-mode regression, started from the pair's moments under `prior`."""
     assert block.weights is not None
     w, center, d = block.weights, prior @ predictors, (predictors[0] - predictors[1]) / 2
     spread = np.sqrt(prior @ dispersion * family.has_noise + 4 * prior.prod() * d**2 + 1e-12 * np.var(center) + 1e-300)
@@ -86,6 +96,20 @@ def _rival(family: Family, predictors: Array, dispersion: Array, prior: Array, b
         bounds = [(None, None)] * split[1] + [(-3, 3), (-3, 4), (-1, 2)]
         best = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, options=options)
     return float(-best.fun * w.sum())
+
+
+def _random_effect(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
+    """The largest log-likelihood when each group lies at a normally distributed place on the line through the pair."""
+    center, step = prior @ predictors, np.sqrt(prior.prod()) * (predictors[0] - predictors[1])
+    masses = special.softmax(-(NODES**2) / 2)
+
+    def loss(parameters: Array) -> float:
+        places = parameters[0] + np.exp(parameters[1]) * NODES[:, None]
+        phi = prior @ dispersion * np.exp(parameters[2] * family.has_noise)
+        return -row_terms(family, center + places * step, phi, masses, block).log_likelihood
+
+    options = {"maxfev": MOST_STEPS, "initial_simplex": np.eye(4, 3, -1) / 4, "fatol": 0.1, "xatol": 0.1}
+    return float(-optimize.minimize(loss, np.zeros(3), method="Nelder-Mead", options=options).fun)
 
 
 def _orthonormal(functions: list[Array], weights: Array) -> Array:

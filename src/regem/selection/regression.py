@@ -47,20 +47,27 @@ class Result(NamedTuple):
     strengths: list[float]
     log_likelihoods: list[float]
 
+    def occupied(self, n_rows: int) -> "Result":
+        """The result without the components that lost all their rows."""
+        kept = np.flatnonzero(self.weights * n_rows >= 0.5)
+        return self._components(kept, np.full(kept.size, 1 / self.weights[kept].sum()))
+
     def padded(self, n_components: int) -> "Result":
         """The same distribution with more components, by splitting the largest into equal copies."""
-        found = self.weights.size
-        order = np.concatenate([np.arange(found), np.zeros(n_components - found, dtype=np.intp)])
+        order = np.concatenate([np.arange(self.weights.size), np.zeros(n_components - self.weights.size, dtype=int)])
         shares = 1 / np.bincount(order)[order]
         falling = np.argsort(-self.weights[order] * shares, kind="stable")
-        order, shares = order[falling], shares[falling]
+        return self._components(order[falling], shares[falling])
+
+    def _components(self, order: Array, factors: Array) -> "Result":
+        """The given components, with their weights multiplied by `factors`."""
+        found = self.weights.size
         rows = np.concatenate([order, order + found]) if len(self.slopes) > found else order
-        intercepts = self.intercepts[rows] + np.concatenate([np.zeros(n_components), np.log(shares)])[: rows.size]
         return self._replace(
             slopes=self.slopes[rows],
-            intercepts=intercepts,
+            intercepts=self.intercepts[rows] + np.concatenate([np.zeros(order.size), np.log(factors)])[: rows.size],
             noise_std=self.noise_std[order],
-            weights=self.weights[order] * shares,
+            weights=self.weights[order] * factors,
             alphas=self.alphas[order],
         )
 

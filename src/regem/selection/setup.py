@@ -48,7 +48,8 @@ class Options(NamedTuple):
 class Setup:
     """A standardised table. The Gaussian y in `rows` is centred by `shift`.
 
-    `suspects` masks the rows that are far out in y or in X, and `levers` the latter.
+    `suspects` masks the rows that are far out in y or in X, and `levers` those that the starts leave out. Starts
+    that are `guarded` have the background.
     """
 
     design: Design
@@ -59,6 +60,7 @@ class Setup:
     suspects: Array
     levers: Array
     covariates: Covariates
+    guarded: bool = True
 
     @classmethod
     def of(cls, storage: Storage, rows: Block, options: Options) -> "Setup":
@@ -126,6 +128,7 @@ class Setup:
         A row far out in X would pull a start onto itself before the background could take it, so it is left out.
         """
         task = without(self.task(n_components), self.levers)
+        task = task if self.guarded else replace(task, rows=task.rows._replace(background=None))
         return task.with_model(dispersed=True) if task.model.noise else task
 
     @property

@@ -35,10 +35,12 @@ MOST_SATURATION = 0.7
 # The probe lets in the columns that pull at this share of the hardest pull, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
+# A gain of the probe that noise does not reach.
+CLEAR_SIGNAL = 12.0
 # The dense fit is harder to read, so it must predict better by this much log-likelihood. To displace a clear support
 # it needs more for each root of its number of extra slopes, which is how the difference varies by chance.
 DENSE_MARGIN = 2.0
-MARGIN_PER_ROOT = 0.5
+MARGIN_PER_ROOT = 1.0
 # A coefficient of this many times the size at which it enters was in no danger of losing its place.
 SECURE = 3.0
 # A fit with this share of insecure coefficients has no clear end to its support, and the probe can miss that.
@@ -65,8 +67,11 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     single, (n_rows, n_columns) = sparse.task.model.n_components == 1, sparse.task.design.shape
     cheap = single and n_columns < n_rows <= MOST_VALIDATED_ROWS
     unclear = insecure > (0 if cheap else INSECURE_SHARE * count_sizes(*sparse, 0, math.inf))
-    if not (unclear or _leaves_signal(sparse, held)):
-        return sparse
+    if not unclear:
+        gain = _probe_gain(sparse, held)
+        if gain < DENSE_MARGIN:
+            return sparse
+        unclear = gain > CLEAR_SIGNAL
     # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
     doubt = math.inf if unclear else insecure * sparse.strength**2 / 2
@@ -130,16 +135,16 @@ def _frozen(sparse: Choice) -> Task:
     return sparse.task.with_model(concavity=math.inf, unit=equivalent_alpha(sparse) / sparse.strength)
 
 
-def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
-    """Whether a lasso on the columns that pull hardest, beside the unshrunk support, improves the prediction.
+def _probe_gain(sparse: Choice, held: HeldOut) -> float:
+    """The held-out gain of a lasso on the columns that pull hardest, beside the unshrunk support.
 
-    It must gain what the convex penalty would at least cost: log(p/s), up to 1, for each coefficient now unshrunk.
+    It is net of what the convex penalty would at least cost: log(p/s), up to 1, for each coefficient now unshrunk.
     """
     task, fit = _frozen(sparse).with_memberships(held.memberships), sparse.fit
     pull = task.pull(fit, sparse.strength)
     outside = np.sort(pull[np.isfinite(pull)])[::-1]
     if not outside.size or outside[0] == 0:
-        return count_sizes(*sparse, 0, sparse.task.model.concavity) > 0
+        return DENSE_MARGIN * count_sizes(*sparse, 0, sparse.task.model.concavity)
     share = max([PROBE_SHARE * outside[0], *outside[PROBE_COLUMNS : PROBE_COLUMNS + 1]])
     layout = task.model.layout
     factors = layout.factors.copy()
@@ -149,4 +154,4 @@ def _leaves_signal(sparse: Choice, held: HeldOut) -> bool:
     probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)
     unshrunk = count_sizes(*sparse, sparse.task.model.concavity, math.inf)
     cost = unshrunk * min(1, math.log((fit.support.size + outside.size) / max(fit.support.size, 1)))
-    return held_out(task, probe, strength).log_likelihood > held.log_likelihood + cost + DENSE_MARGIN
+    return held_out(task, probe, strength).log_likelihood - held.log_likelihood - cost

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,42 +40,49 @@ MOST_STARTS = 50
 FEW_STARTS = 6
 
 
+class Start(NamedTuple):
+    """An end point and, if the number of components was chosen, the record of those tried."""
+
+    fit: Fit
+    selection: dict[str, Array] | None
+
+
 def first_rung(setup: Setup) -> Candidate:
     """One component."""
-    search = _search(setup, 1)
+    search = search_for(setup, 1)
     return search.judge(search.task.grow(*setup.empty_start(), Schedule.toward(setup.level), 30, COARSE_TOLERANCE, 2))
 
 
-def cold_start(setup: Setup, n_components: int, generator: np.random.Generator) -> Fit:
+def climb_to(n_components: int, setup: Setup, first: Candidate, generator: np.random.Generator) -> Start:
     """The best end point of the starts. It has fewer components than asked for if the rest would be junk."""
-    rungs, n_init = [first_rung(setup)], setup.options.n_init
+    rungs, n_init = [first], setup.options.n_init
     while len(rungs) < n_components - 1:
         rungs.append(next_rung(setup, rungs[-1], FEW_STARTS, False, generator))
     for parent in reversed(rungs[: n_components - 1]):
         best = next_rung(setup, parent, n_init or MOST_STARTS, n_init is not None, generator)
         if not _is_junk(setup, best, parent):
-            return best.fit
-    return _single(setup, rungs[0]).fit
+            return Start(best.fit, None)
+    return Start(_single(setup, first).fit, None)
 
 
-def chosen_start(setup: Setup, generator: np.random.Generator) -> tuple[Fit, dict[str, Array]]:
-    """The best end point over the numbers of components, and the record of those tried."""
+def climb_to_best(setup: Setup, first: Candidate, generator: np.random.Generator) -> Start:
+    """The best end point over the numbers of components."""
 
     def rungs() -> Iterator[Rung[Fit]]:
-        best, n_init = _single(setup, first_rung(setup)), setup.options.n_init
+        best, n_init = _single(setup, first), setup.options.n_init
         for n_starts in chain([MOST_STARTS], repeat(FEW_STARTS)):
             yield Rung(best.fit, best.score if best.sound else -np.inf, partial(_has_subgroups, setup, best.fit))
             if best.fit.parameters.weights.size >= setup.most_identified:
                 return
             best = next_rung(setup, best, n_init or n_starts, n_init is not None, generator)
 
-    return choose(rungs())
+    return Start(*choose(rungs()))
 
 
 def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, generator: np.random.Generator) -> Candidate:
     """The best start with one component more than `parent`, on all rows and columns."""
     n_components, (n_rows, n_columns) = parent.fit.parameters.weights.size + 1, setup.design.shape
-    before, after = _search(setup, n_components - 1), _search(setup, n_components)
+    before, after = search_for(setup, n_components - 1), search_for(setup, n_components)
     support, schedule = parent.fit.support, Schedule.toward(setup.level)
     size = n_components * max(ROWS_PER_COMPONENT, ROWS_PER_COLUMN * support.size)
     pool = _pool(before.task, parent.fit, min(size, n_rows)) if setup.penalised else np.arange(n_columns)
@@ -96,7 +104,7 @@ def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, gener
 
 def _single(setup: Setup, first: Candidate) -> Candidate:
     """One component as an answer. With few rows, unexplained signal may be keeping its own columns out."""
-    return _search(setup, 1).improve(first) if setup.design.shape[0] <= ROWS_PER_COMPONENT else first
+    return search_for(setup, 1).improve(first) if setup.design.shape[0] <= ROWS_PER_COMPONENT else first
 
 
 def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
@@ -105,7 +113,7 @@ def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
         return False
     if not best.sound or setup.n_candidates <= setup.design.shape[0] or best.score > parent.score + CLEAR_GAIN:
         return not best.sound
-    return best.score < _search(setup, parent.fit.parameters.weights.size).improve(parent).score + DECISIVE_GAIN
+    return best.score < search_for(setup, parent.fit.parameters.weights.size).improve(parent).score + DECISIVE_GAIN
 
 
 def _has_subgroups(setup: Setup, fit: Fit) -> bool:
@@ -120,7 +128,7 @@ def _has_subgroups(setup: Setup, fit: Fit) -> bool:
     return are_distinct(task.model.family, task.predictors(fit), dispersion, fit.parameters.weights, task.rows)
 
 
-def _search(setup: Setup, n_components: int) -> Search:
+def search_for(setup: Setup, n_components: int) -> Search:
     return Search(setup.starting_task(n_components), setup.level, setup.n_candidates)
 
 
