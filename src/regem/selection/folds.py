@@ -1,5 +1,6 @@
 """Cross-validation of the sparse fit with its choice of columns, which leaving one row out cannot see."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -11,25 +12,25 @@ from regem.selection.columns import Fit, Task
 from regem.selection.held_out import likelihood_of
 
 FOLDS = 10
-# Each fold starts with only the secure slopes, at this share of the strength, and takes this many steps.
+# Each fold starts with no slopes. It explores under a lasso at this share of the strength, and then takes up the
+# task's own penalty, each for this many steps.
 INITIAL_SHARE = 0.5
 STEPS = 8
 
 
-def cross_validated(task: Task, fit: Fit, strength: float, secure: Array) -> float:
-    """The held-out log-likelihood when every fold selects its columns afresh, starting from the `secure` ones.
-
-    The task has fixed memberships.
-    """
-    folds = _folds(task.rows)
+def cross_validated(task: Task, fit: Fit, strength: float) -> float:
+    """The held-out log-likelihood when every fold selects its columns afresh. The task has fixed memberships."""
+    none, folds = fit.columns[:0], _folds(task.rows)
     weights = np.ones(folds.size) if task.rows.weights is None else task.rows.weights
-    schedule = Schedule.toward(strength, INITIAL_SHARE * strength)
-    start = task.run(secure, fit.on(secure), schedule, 2, None).parameters
+    light = INITIAL_SHARE * strength
+    schedule = Schedule.toward(strength, light)
+    start = task.run(none, fit.on(none), schedule, 2, None).parameters
     predictors = np.zeros((len(start.coef), folds.size))
     for fold in np.unique(folds):
         left_out = folds == fold
         training = replace(task, rows=task.rows._replace(weights=weights * ~left_out))
-        refit = training.grow(secure, start, schedule, STEPS, 0.0, 2)
+        lasso = training.with_model(concavity=math.inf).grow(none, start, Schedule.toward(light), STEPS, 0.0, 1)
+        refit = training.grow(*lasso[:2], schedule, STEPS, 0.0, 2)
         predictors[:, left_out] = training.predictors(refit)[:, left_out]
     return likelihood_of(task, fit, predictors)
 

@@ -11,6 +11,7 @@ from regem.arrays import Array
 from regem.em import Stop
 from regem.models.layout import Layout
 from regem.models.regression import Parameters
+from regem.models.response import Bulk
 from regem.schedule import Schedule
 from regem.selection.columns import Task, move
 from regem.selection.criterion import count_sizes
@@ -97,9 +98,11 @@ def start_from_model(
 
 
 def start_from_slopes(setup: Setup, slopes: Array) -> tuple[Array, Parameters]:
-    """One regression with the given slopes, through the centre of the table and as noisy as y itself."""
-    intercept = setup.bulk.center + setup.shift - slopes @ setup.design.center
-    return start_from_model(setup, slopes[None], np.array([intercept]), np.array([setup.bulk.spread]), np.ones(1))
+    """One regression with the given slopes, and the intercept and noise level of the bulk of its residuals."""
+    residuals = setup.rows.y - setup.design.multiply((slopes * setup.design.scale)[None])[0]
+    center, spread, _ = Bulk.of(setup.options.family, setup.rows._replace(y=residuals))
+    intercept = center + setup.shift - slopes @ setup.design.center
+    return start_from_model(setup, slopes[None], np.array([intercept]), np.array([spread]), np.ones(1))
 
 
 def finish(setup: Setup, columns: Array, start: Parameters) -> Result:

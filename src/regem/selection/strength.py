@@ -10,8 +10,8 @@ import numpy as np
 from regem.arrays import Array
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
-from regem.selection.criterion import count_sizes, slope_sizes
-from regem.selection.folds import cross_validated
+from regem.selection.criterion import count_sizes, extended_bic
+from regem.selection.folds import INITIAL_SHARE, cross_validated
 from regem.selection.held_out import HeldOut, held_out
 
 logger = logging.getLogger(__name__)
@@ -49,6 +49,10 @@ INSECURE_SHARE = 0.2
 # A dense regression that spends this share of its rows is short of them, and tries a ridge this many times heavier.
 SHORT_OF_ROWS = 0.25
 HEAVIER_RIDGE = 5.0
+# The scores are then noisy by about this much, and a tie with an insecure sparse fit goes to the steadier dense one.
+SHORT_MARGIN = -5.0
+# A restart of the sparse fit replaces it if it gains this much in the extended BIC.
+RESTART_GAIN = 5.0
 # On more rows than this, the choice of a few columns changes too little to pay for a cross-validation.
 MOST_VALIDATED_ROWS = 5000
 
@@ -76,17 +80,24 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
     doubt = math.inf if unclear else insecure * sparse.strength**2 / 2
     dense, score = best_on_path(sparse, held, ridge, held.log_likelihood - doubt)
+    if single and (better := _sparse_from(dense, sparse)) is not sparse:
+        sparse, held = better, held_out(*better)
+    dense_held = held_out(*dense)
+    short = single and dense_held.saturation > SHORT_OF_ROWS
     extra = np.count_nonzero(dense.fit.parameters.coef) - np.count_nonzero(sparse.fit.parameters.coef)
-    lead = score - DENSE_MARGIN - (0 if unclear else MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0)))
+    if unclear:
+        lead = score - (SHORT_MARGIN if short else DENSE_MARGIN)
+    else:
+        lead = score - DENSE_MARGIN - MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0))
     sparse_score = held.log_likelihood
     if sparse_score - doubt < lead <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
-        secure = sparse.fit.columns[(slope_sizes(*sparse) >= SECURE).any(axis=0)]
-        task = sparse.task.with_memberships(held.memberships)
-        sparse_score = cross_validated(task, sparse.fit, sparse.strength, secure)
+        # The folds keep the fit's thresholds, or a noise level full of unexplained signal would keep columns out.
+        task = _frozen(sparse).with_model(concavity=sparse.task.model.concavity).with_memberships(held.memberships)
+        sparse_score = cross_validated(task, sparse.fit, sparse.strength)
     if lead <= sparse_score:
         return sparse
-    if single and ridge and (held := held_out(*dense)).saturation > SHORT_OF_ROWS:
-        denser, denser_score = best_on_path(dense, held, HEAVIER_RIDGE * ridge)
+    if short and ridge:
+        denser, denser_score = best_on_path(dense, dense_held, HEAVIER_RIDGE * ridge)
         return denser if denser_score > score else dense
     return dense
 
@@ -128,6 +139,15 @@ def equivalent_alpha(choice: Choice) -> Array:
         return choice.strength * model.unit
     precisions = model.precisions(choice.fit.parameters)
     return choice.strength * np.sqrt(model.information(statistics, precisions)) / model.exposure(statistics, precisions)
+
+
+def _sparse_from(dense: Choice, sparse: Choice) -> Choice:
+    """The sparse fit started from the dense one, if that is better: columns that cancel enter only together."""
+    task, n_columns = sparse.task, sparse.task.design.shape[1]
+    schedule = Schedule.toward(sparse.strength, INITIAL_SHARE * sparse.strength)
+    fit = task.grow(*dense.fit[:2], schedule, PATH_STEPS, PATH_TOLERANCE, 4)
+    gain = extended_bic(task, fit, n_columns) - extended_bic(task, sparse.fit, n_columns)
+    return sparse._replace(fit=fit) if gain > RESTART_GAIN else sparse
 
 
 def _frozen(sparse: Choice) -> Task:
