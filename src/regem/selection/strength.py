@@ -79,9 +79,9 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
     # strength²/2 for each column that only just won, and where that could decide, folds measure it.
     doubt = math.inf if unclear else insecure * sparse.strength**2 / 2
-    dense, score = best_on_path(sparse, held, ridge, held.log_likelihood - doubt)
+    dense, score = best_on_path(sparse, held, ridge, -math.inf if cheap else held.log_likelihood - doubt)
     if single and (better := _sparse_from(dense, sparse)) is not sparse:
-        sparse, held = better, held_out(*better)
+        sparse, held, unclear, doubt = better, held_out(*better), True, math.inf
     dense_held = held_out(*dense)
     short = single and dense_held.saturation > SHORT_OF_ROWS
     extra = np.count_nonzero(dense.fit.parameters.coef) - np.count_nonzero(sparse.fit.parameters.coef)
