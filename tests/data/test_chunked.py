@@ -2,6 +2,8 @@
 
 import os
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -49,6 +51,18 @@ def test_a_lost_scheduler_is_a_clear_error():
         cluster.close()
         with pytest.raises(ConnectionError, match="scheduler"):
             SparseRegressionMixture().fit(X, DATA.y)
+
+
+def test_threads_work_before_distributed_is_imported():
+    code = """
+import dask.array
+from regem.data.chunked import DaskStorage
+storage = DaskStorage(dask.array.ones((4, 2), chunks=2))
+print([int(storage.sum(len)) for _ in range(2)])
+import distributed
+print(bool(dask.config.get("distributed.comm")))
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split("\n")[:2] == ["[4, 4]", "True"]
 
 
 def test_a_task_carries_only_its_own_rows_and_returns_only_sums(read, monkeypatch):

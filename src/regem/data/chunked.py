@@ -1,5 +1,6 @@
 """The storage of Dask arrays. Each pass is one graph, whose tasks work where the chunks lie."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from itertools import chain, pairwise
@@ -98,7 +99,8 @@ def _take_chunk(chunk: Any, columns: _Sealed, rows: _Sealed) -> Array:
 
 def _compute(tasks: list[Any]) -> tuple[Any, ...]:
     # A graph holds each row's response and weight once, so it is large by design when the rows are many.
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
         try:
             return dask.compute(*tasks, optimize_graph=False)
         except CancelledError as error:
