@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import regem
-from regem.report.words import all_shown, number, percent, shown
+from regem.report.words import all_shown, number, percent, shown, side_by_side
 
 
 def prose(fitted, **options):
@@ -110,6 +110,11 @@ def test_bad_calls_name_their_cause(lines):
 @given(st.floats(-1e30, 1e30))
 def test_a_number_keeps_three_digits(value):
     assert float(number(value).replace(",", "")) == pytest.approx(value, rel=0.0051, abs=0)
+
+
+def test_numbers_that_are_compared_show_their_difference():
+    assert side_by_side(37.012, 37.046) == ("37.012", "37.046")
+    assert side_by_side(1.2345, 20.1) == ("1.23", "20.1")
 
 
 def test_a_share_is_never_rounded_to_none_or_all():

@@ -10,12 +10,12 @@ from regem.io.table import counted
 from regem.report import facts, tables
 from regem.report.pictures import NARROW, WIDE, Picture, picture
 from regem.report.plots.clusters import MOST_HEAT_ROWS, MOST_MARKERS, draw_clusters, draw_markers
-from regem.report.plots.coefficients import plot_coefficients, plot_matrix
+from regem.report.plots.coefficients import MOST_COLUMNS, leading_columns, plot_coefficients, plot_matrix
 from regem.report.plots.fit import draw_fit, draw_memberships, has_lines
 from regem.report.plots.search import plot_convergence, plot_selection
 from regem.report.plots.style import MOST_POINTS
 from regem.report.rows import Rows
-from regem.report.words import Outline, Section, number, percent
+from regem.report.words import Outline, Section, Table, number, percent
 
 # A row belongs surely to a component that has this probability.
 SURE = 0.9
@@ -110,7 +110,7 @@ def _coefficients(fitted: Any, names: list[str], inference: Any) -> Iterator[Exh
             " A bar is the interval around the debiased estimate: if it crosses the line, the direction is in doubt."
         )
         text += " A pale bar is for a column that the component does not use." * (len(facts.components(fitted)) > 1)
-        if np.isinf(inference.upper[fitted.coef_ != 0]).any():
+        if np.isinf(inference.upper[..., leading_columns(fitted, MOST_COLUMNS)]).any():
             text += " A dotted bar means that the data cannot tell a column's effect from those of others."
     yield Exhibit(
         text,
@@ -122,7 +122,7 @@ def _intervals(fitted: Any, outline: Outline, names: list[str], inference: Any) 
     if inference is None:
         return
     sections = [
-        Section(section.title, "", "", table, section.component)
+        Section(section.title, "", _extent(table), table, section.component)
         for section in outline.sections
         if section.component is not None
         and (table := tables.intervals(fitted, inference, names, section.component)).rows
@@ -142,10 +142,14 @@ def _intervals(fitted: Any, outline: Outline, names: list[str], inference: Any) 
         )
 
 
+def _extent(table: Table) -> str:
+    return f"The first {len(table.rows)} are listed." if len(table.rows) == tables.MOST_COEFFICIENTS else ""
+
+
 def _difference(fitted: Any, inference: Any, names: list[str], first: int, second: int) -> Section:
     table = tables.differences(fitted, inference.difference(first, second), names)
     title = f"Component {first + 1} less component {second + 1}"
-    return Section(title, "No coefficient clearly differs.", table=table if table.rows else None)
+    return Section(title, "No coefficient clearly differs.", _extent(table), table if table.rows else None)
 
 
 def _fit(fitted: Any, rows: Rows, names: list[str], target: str) -> Exhibit:

@@ -103,10 +103,10 @@ def is_shrunk(fitted: Any) -> bool:
     return fitted.penalty_ == "nuclear" if has_matrices(fitted) else bool(fitted.shrunk_)
 
 
-def in_turns(rankings: Sequence[Array], most: int) -> Array:
-    """The first of each ranking, then the second of each, and so on up to `most` entries, grouped by ranking."""
+def in_turns(scores: Array, most: int) -> Array:
+    """The leader of each row of `scores`, then the second of each, and so on up to `most`, grouped by row."""
     owners: dict[int, int] = {}
-    for turn in zip_longest(*rankings):
+    for turn in zip_longest(*(leading(own, most) for own in scores)):
         for owner, entry in enumerate(turn):
             if entry is not None and len(owners) < most:
                 owners.setdefault(entry, owner)

@@ -154,8 +154,8 @@ def _wild_rows(fitted: Any) -> Iterator[str]:
     wild = fitted.outliers_
     if wild.any():
         yield (
-            f"Wild rows: {wild.sum():,} ({percent(wild.mean())}). Such a row lies too far from every "
-            f"{facts.noun(fitted)} to have a say in the fit. It is marked as an outlier, and counted with the nearest."
+            f"Wild rows: {wild.sum():,} ({percent(wild.mean())}). Such a row lies too far off to have a say in the "
+            "fit, and is marked as an outlier. The sizes above include it."
             + (" So many suggest a group or a skew that the model lacks." if wild.mean() > MOST_WILD_SHARE else "")
         )
 

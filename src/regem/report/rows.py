@@ -1,10 +1,13 @@
 """What a fit says of some rows. It is worked out once, however many plots and tables show it."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
+from regem.data.storage import Storage
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.validation import validate_response, validate_rows
 from regem.report import facts
@@ -14,9 +17,10 @@ class Rows(NamedTuple):
     """`probabilities` (n, K) are 0 for a copy, whose share goes to its original.
 
     In a regression, `expected` is the mean of the row's own component. A binomial response is a proportion here.
+    `storage` gives X, and checks it only for the first plot that asks.
     """
 
-    X: Any
+    storage: Callable[[], Storage]
     arguments: dict[str, Any]
     probabilities: Array
     labels: Array
@@ -37,7 +41,8 @@ class Rows(NamedTuple):
         probabilities = probabilities @ np.eye(owners.size)[owners]
         labels = probabilities.argmax(axis=1)
         expected = observed if means is None else means[np.arange(labels.size), labels]
-        return cls(X, given, probabilities, labels, np.zeros(labels.size, dtype=bool), observed, expected)
+        storage = cache(partial(validate_matrix, fitted, X, reset=False))
+        return cls(storage, given, probabilities, labels, np.zeros(labels.size, dtype=bool), observed, expected)
 
     def sample(self, most: int) -> Array:
         """About `most` of the rows, in order: the same share of each component, but all of a small one's."""
@@ -46,10 +51,6 @@ class Rows(NamedTuple):
         members = [shuffled[strata == stratum] for stratum in np.unique(strata)]
         least = most // (4 * len(members))
         return np.sort(np.concatenate([own[: max(least, most * own.size // strata.size)] for own in members]))
-
-    def values(self, fitted: Any, rows: Array, columns: Array) -> Array:
-        """Some entries of X, whatever its storage."""
-        return validate_matrix(fitted, self.X, reset=False).take(rows, columns)
 
 
 def _regression(fitted: Any, X: Any, y: Any, arguments: dict[str, Any]) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ from scipy.special import expit
 from regem.arrays import Array
 from regem.io.table import counted
 from regem.report import facts
-from regem.report.words import Section, Table, listed, number, percent
+from regem.report.words import Section, Table, listed, number, percent, side_by_side
 
 # A sentence names this many features, and a table lists this many.
 NAMED = 4
@@ -155,7 +155,7 @@ def _cluster(fitted: Any, k: int, names: list[str], _target: str) -> tuple[str, 
     if not contrasts.any():
         return "It lies at the mean of the other clusters.", "", None
     rows = [
-        [names[j], number(fitted.means_[k, j]), number(elsewhere[j]), f"{contrasts[j]:+.1f}"]
+        [names[j], *side_by_side(fitted.means_[k, j], elsewhere[j]), f"{contrasts[j]:+.1f}"]
         for j in markers(contrasts, TABULATED)
     ]
     gist = f"It is {_directions(contrasts, markers(contrasts, NAMED), names, 'high in', 'low in')}."

@@ -9,7 +9,7 @@ import pandas as pd
 from regem.arrays import Array
 from regem.report import facts
 from regem.report.rows import Rows
-from regem.report.words import Table, number, shown
+from regem.report.words import Table, number, shown, side_by_side
 
 # A table lists at most this many coefficients of a component, or rows of the data.
 MOST_COEFFICIENTS = 25
@@ -37,7 +37,7 @@ def _tests(inference: Any, k: int, columns: Array) -> Table:
     rows = [
         [
             number(estimate, True),
-            f"{number(lower)} to {number(upper)}" if np.isfinite(upper - lower) else "not identified",
+            " to ".join(side_by_side(lower, upper)) if np.isfinite(upper - lower) else "not identified",
             *map(_probability, chances),
         ]
         for estimate, lower, upper, *chances in zip(
@@ -53,10 +53,11 @@ def discoveries(inference: Any) -> Array:
 
 
 def intervals(fitted: Any, inference: Any, names: list[str], k: int) -> Table:
-    """Component k's selected columns, and any others that are significant, by falling effect."""
-    slopes = facts.slopes(fitted)[k]
-    effects = np.where(slopes != 0, slopes, discoveries(inference)[k]) * facts.column_spreads(fitted)
-    columns = facts.leading(np.abs(effects), MOST_COEFFICIENTS)
+    """Component k's significant columns and then its other selected ones, each by falling effect."""
+    slopes, significant = facts.slopes(fitted)[k], discoveries(inference)[k]
+    effects = np.where(slopes != 0, slopes, significant) * facts.column_spreads(fitted)
+    columns = facts.leading(np.abs(effects), effects.size)
+    columns = columns[np.argsort(significant[columns] == 0, kind="stable")][:MOST_COEFFICIENTS]
     header, tests = _tests(inference, k, columns)
     rows = [
         [names[j], number(slopes[j], True) if slopes[j] else "not selected", *cells]

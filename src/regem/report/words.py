@@ -1,5 +1,6 @@
 """Numbers and names as people read them, and the outline that both the text summary and the page are made from."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -61,6 +62,15 @@ def number(value: float, signed: bool = False) -> str:
     if value == 0:
         return "0"
     return f"{value:{sign},.0f}" if 99.95 <= abs(value) < 1e9 else f"{value:{sign}#.3g}"
+
+
+def side_by_side(first: float, second: float) -> tuple[str, str]:
+    """Two numbers to compare, with more digits if three would hide their difference."""
+    gap, size = abs(first - second), max(abs(first), abs(second))
+    if not 0 < gap < size / 20:
+        return number(first), number(second)
+    decimals = max(0, 1 - math.floor(math.log10(gap)))
+    return f"{first:,.{decimals}f}", f"{second:,.{decimals}f}"
 
 
 def percent(share: float) -> str:

@@ -85,7 +85,7 @@ def _deviations(fitted: Any, rows: Rows, sample: Array, columns: Array) -> Array
     """Entries of X, less their columns' means and the effects of the known covariates."""
     known = encode_covariates(rows.arguments.get("covariates"), fitted.covariate_levels_, rows.labels.size)[sample]
     effects = (known - fitted.covariate_means_) @ fitted.covariate_effects_[:, columns]
-    return rows.values(fitted, sample, columns) - fitted.weights_ @ fitted.means_[:, columns] - effects
+    return rows.storage().take(sample, columns) - fitted.weights_ @ fitted.means_[:, columns] - effects
 
 
 def _plane(fitted: Any, deviations: Array, columns: Array) -> tuple[Array, int]:
@@ -140,7 +140,7 @@ def draw_markers(fitted: Any, rows: Rows, names: list[str], max_features: int, a
     if not fitted.support_.any() or fitted.n_components_ == 1:
         return style.say(style.axes_for(ax, 1), "No feature sets groups of rows apart.")
     contrasts = facts.contrasts(fitted)
-    columns = facts.in_turns([facts.leading(own, max_features) for own in contrasts], max_features)
+    columns = facts.in_turns(contrasts, max_features)
     columns = columns[np.argsort(contrasts[:, columns].argmax(axis=0), kind="stable")]
     sample = rows.sample(MOST_HEAT_ROWS)
     order = np.argsort(rows.labels[sample], kind="stable")

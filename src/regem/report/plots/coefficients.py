@@ -11,6 +11,8 @@ from regem.estimators.validation import check_number
 from regem.report import facts
 from regem.report.plots import style
 
+# The plot shows this many columns unless it is told otherwise.
+MOST_COLUMNS = 20
 # Past this many components a row would be mostly zeros, so a component shows only the columns that it uses.
 MOST_WITH_ZEROS = 3
 # The inches that a row takes, and that each point in it adds.
@@ -24,7 +26,7 @@ def plot_coefficients(
     inference: Any = None,
     *,
     feature_names: Sequence[str] | None = None,
-    max_features: int = 20,
+    max_features: int = MOST_COLUMNS,
     per_sd: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
@@ -50,7 +52,7 @@ def plot_coefficients(
     if inference is not None and np.shape(inference.lower) != fitted.coef_.shape:
         raise ValueError(f"inference has shape {np.shape(inference.lower)}, but coef_ has {fitted.coef_.shape}.")
     names, components = facts.names_of(fitted, feature_names), facts.components(fitted)
-    columns = facts.in_turns([facts.leading(own, max_features) for own in np.abs(facts.effects(fitted))], max_features)
+    columns = leading_columns(fitted, max_features)
     if not columns.size:
         return style.say(style.axes_for(ax, 1), "No column was selected.")
     units = facts.column_spreads(fitted)[columns] if per_sd else 1.0
@@ -75,6 +77,10 @@ def plot_coefficients(
     )
     style.legend(ax, handletextpad=0.2)
     return ax
+
+
+def leading_columns(fitted: Any, most: int) -> Array:
+    return facts.in_turns(np.abs(facts.effects(fitted)), most)
 
 
 def _intervals(ax: Axes, components: list[int], ends: Array, places: Array, unselected: Array) -> None:

@@ -61,7 +61,7 @@ def draw_fit(fitted: Any, rows: Rows, names: list[str], target: str, ax: Axes | 
     labels, across = rows.labels[sample], rows.expected[sample]
     if has_lines(fitted, rows):
         (column,) = columns = np.flatnonzero(facts.slopes(fitted).any(axis=0))
-        across = rows.values(fitted, sample, columns)[:, 0]
+        across = rows.storage().take(sample, columns)[:, 0]
         order = np.argsort(across)
         for k in facts.components(fitted):
             own = order[(labels[order] == k) & ~rows.wild[sample][order]]
