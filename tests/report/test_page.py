@@ -62,7 +62,8 @@ def test_a_regression_has_intervals_differences_and_its_wild_row(lines, tmp_path
     assert "What predicts growth" in text
     selected = inference.q_value[lines.fitted.coef_ != 0]
     assert f"(q under 0.05): {(selected < 0.05).sum()} of {selected.size}." in text
-    assert f"{inference.lower[0, 0]:.2f} to {inference.upper[0, 0]:.2f} < 0.000001" in text
+    ends = re.search(r"dose \S+ \S+ (\S+) to (\S+) < 0.000001", text).groups()
+    assert list(map(float, ends)) == pytest.approx([inference.lower[0, 0], inference.upper[0, 0]], abs=1e-3)
     assert f"dose {inference.difference().estimate[0]:+.2f}" in text.partition("Component 1 less component 2")[2]
     assert re.search(r"row \(from 1\) component growth fitted 8 \d 1,000 ", text)
 

@@ -46,7 +46,7 @@ def chapters(
         found = {
             f"What predicts {target}": [*_coefficients(fitted, names, inference), *details],
             "How sure the effects are": list(_intervals(fitted, outline, names, inference)),
-            "How well it fits": [_fit(fitted, rows, names, target)],
+            "How well it fits": list(_fit(fitted, rows, names, target)),
         }
     found |= {
         f"Which rows belong to which {noun}": list(_memberships(fitted, rows, known, target)),
@@ -152,7 +152,9 @@ def _difference(fitted: Any, inference: Any, names: list[str], first: int, secon
     return Section(title, "No coefficient clearly differs.", _extent(table), table if table.rows else None)
 
 
-def _fit(fitted: Any, rows: Rows, names: list[str], target: str) -> Exhibit:
+def _fit(fitted: Any, rows: Rows, names: list[str], target: str) -> Iterator[Exhibit]:
+    if len(facts.components(fitted)) == 1 and not fitted.support_.any():
+        return
     text = "Each point is a row, and " + (
         "a line is a regression." if has_lines(fitted, rows) else "on the line its fitted value would be exact."
     )
@@ -165,7 +167,7 @@ def _fit(fitted: Any, rows: Rows, names: list[str], target: str) -> Exhibit:
         if distance < FLATTERING * noise:
             text += f" They are off by about {number(distance)}, where the noise is estimated at {number(noise)}."
     plot = picture(lambda ax: draw_fit(fitted, rows, names, target, ax), "The response against the fit")
-    return Exhibit(text + _sampled(rows, MOST_POINTS), (plot,))
+    yield Exhibit(text + _sampled(rows, MOST_POINTS), (plot,))
 
 
 def _memberships(fitted: Any, rows: Rows, known: dict[str, Any], target: str) -> Iterator[Exhibit]:

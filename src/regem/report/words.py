@@ -9,6 +9,8 @@ from typing import NamedTuple
 # A longer name loses its middle, since names that are alike mostly differ at one end.
 LONGEST_NAME = 60
 LONGEST_TEXT = 200
+# A difference that takes more digits than this to show is rounding.
+MOST_DIGITS = 9
 
 # A terminal would obey these characters or reorder the line for them, and XML forbids some.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -69,8 +71,8 @@ def side_by_side(first: float, second: float) -> tuple[str, str]:
     gap, size = abs(first - second), max(abs(first), abs(second))
     if not 0 < gap < size / 20:
         return number(first), number(second)
-    decimals = max(0, 1 - math.floor(math.log10(gap)))
-    return f"{first:,.{decimals}f}", f"{second:,.{decimals}f}"
+    digits = min(2 + math.floor(math.log10(size)) - math.floor(math.log10(gap)), MOST_DIGITS)
+    return f"{first:#,.{digits}g}".rstrip("."), f"{second:#,.{digits}g}".rstrip(".")
 
 
 def percent(share: float) -> str:
