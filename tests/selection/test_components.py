@@ -7,6 +7,7 @@ from regem.datasets import make_regression_mixture
 ONE_POPULATION = {
     "normal": lambda X, rng: rng.normal(size=len(X)),
     "heavy tails": lambda X, rng: rng.standard_t(3, len(X)),
+    "contaminated": lambda X, rng: rng.normal(0, rng.choice([0.05, 1], len(X))),
     "skew": lambda X, rng: rng.lognormal(0, 0.8, len(X)),
     "exponential": lambda X, rng: rng.exponential(size=len(X)),
     "uniform": lambda X, rng: rng.uniform(-2, 2, len(X)),

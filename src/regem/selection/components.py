@@ -14,6 +14,8 @@ T = TypeVar("T")
 MOST_COMPONENTS = 10
 # Two regressions may fit three subgroups no better than one does, so this many are always tried.
 ALWAYS_TRIED = 3
+# Skewed or curved data raise the score with every component. The search ends after this many that were not distinct.
+MOST_INDISTINCT = 4
 
 
 class Rung(NamedTuple, Generic[T]):
@@ -40,7 +42,7 @@ def choose(rungs: Iterable[Rung[T]]) -> tuple[T, dict[str, Array]]:
         best = rung if distinct[-1] else best
         rising = rung.score > max(scores, default=-np.inf)
         scores.append(rung.score)
-        if not rising and len(scores) >= ALWAYS_TRIED:
+        if (not rising and len(scores) >= ALWAYS_TRIED) or not any(distinct[-MOST_INDISTINCT:]):
             break
     assert best is not None
     record = {"n_components": np.arange(1, len(scores) + 1), "score": np.array(scores), "distinct": np.array(distinct)}

@@ -1,8 +1,8 @@
 """Whether two components are subgroups, or only one population's skew, tails, curvature or changing spread.
 
-The rival is a single regression with one mode. It gets the pair's two linear predictors for free, as their midpoint a
-and half-difference d, and makes its location and its scale curved functions of them. Where rows come in groups, a
-second rival lets the groups differ by degrees instead of in kind.
+The main rival is one regression with one mode. It gets the pair's two linear predictors for free, as their midpoint a
+and half-difference d, and makes its location and its scale curved functions of them. Where rows come in groups,
+another lets the groups differ by degrees instead of in kind.
 """
 
 from collections.abc import Callable
@@ -23,8 +23,6 @@ MARGIN_PER_ROW = 0.015
 # The rival sees at most this many rows, evenly spaced, and is fitted in at most this many steps.
 MOST_ROWS = 4000
 MOST_STEPS = 60
-# One component counts as a peak beside another with this many times its noise level.
-NARROWER = 3.0
 # Of many components, only this many of the closest pairs are tested.
 MOST_PAIRS = 6
 # The standard normal places at which a group's random effect is summed over.
@@ -54,18 +52,22 @@ def are_distinct(family: Family, predictors: Array, dispersion: Array | float, w
         block = rows.rows(kept)._replace(weights=share[kept], background=None)
         own, phi, prior = predictors[pair][:, kept], dispersions[pair][:, kept], weights[pair] / weights[pair].sum()
         mixture = row_terms(family, own, phi, prior, block).log_likelihood
-        bar, noise = mixture - MARGIN - MARGIN_PER_ROW * share[kept].sum(), phi.mean(axis=1)
-        # A narrow component beside a wide one may be a peak and its tails, which the rival finds only from the peak.
-        origins = [prior, np.eye(2)[noise.argmin()]] if noise.max() > NARROWER**2 * noise.min() else [prior]
-        if any(_rival(family, own, phi, origin, block) > bar for origin in origins):
-            return False
-        if block.groups is not None and _random_effect(family, own, phi, prior, block) > bar:
+        bar = mixture - MARGIN - MARGIN_PER_ROW * share[kept].sum()
+        rivals = [_peak_and_tails] * family.has_noise + [_one_mode] + [_random_effect] * (block.groups is not None)
+        if any(rival(family, own, phi, prior, block) > bar for rival in rivals):
             return False
     return True
 
 
-def _rival(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
-    """The largest log-likelihood of the one-mode regression, started from the pair's moments under `prior`."""
+def _peak_and_tails(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
+    """The log-likelihood when both components lie on the narrower one's regression, and differ only in their noise."""
+    peak = predictors[dispersion.mean(axis=1).argmin()]
+    widened = dispersion + np.mean((predictors - peak) ** 2, axis=1, keepdims=True)
+    return row_terms(family, np.array([peak, peak]), widened, prior, block).log_likelihood
+
+
+def _one_mode(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
+    """The largest log-likelihood of the regression with one mode."""
     assert block.weights is not None
     w, center, d = block.weights, prior @ predictors, (predictors[0] - predictors[1]) / 2
     spread = np.sqrt(prior @ dispersion * family.has_noise + 4 * prior.prod() * d**2 + 1e-12 * np.var(center) + 1e-300)

@@ -14,6 +14,7 @@ from regem.models.hidden import hidden_variance
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
 from regem.selection.components import Rung, choose
+from regem.selection.held_out import held_out
 from regem.selection.one_population import are_distinct
 from regem.selection.setup import Setup
 from regem.starts.screening import screen
@@ -121,11 +122,16 @@ def _has_subgroups(setup: Setup, fit: Fit) -> bool:
     task = setup.starting_task(fit.parameters.weights.size)
     if task.model.gated:
         return True
-    dispersion = replace(task.model, dispersed=False).dispersion(fit.parameters)
+    predictors, parameters = task.predictors(fit), fit.parameters
+    if task.rows.groups is not None:
+        # A component of a few subjects fits their own quirks, however many rows each of them has.
+        held = held_out(task, fit, setup.level)
+        predictors, parameters = held.predictors, parameters._replace(noise_std=held.noise_std)
+    dispersion = replace(task.model, dispersed=False).dispersion(parameters)
     if task.model.family.has_noise and task.design.has_holes:
         parts = task.source(fit.columns).map(lambda block: hidden_variance(block.hidden, fit.parameters.coef))
         dispersion = dispersion + np.hstack(list(parts))
-    return are_distinct(task.model.family, task.predictors(fit), dispersion, fit.parameters.weights, task.rows)
+    return are_distinct(task.model.family, predictors, dispersion, parameters.weights, task.rows)
 
 
 def search_for(setup: Setup, n_components: int) -> Search:
