@@ -17,8 +17,8 @@ from regem.data.storage import Storage
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
 from regem.estimators.validation import check_number, validate_response, validate_rows
-from regem.inference.debiasing import Estimates, debias
-from regem.inference.pilot import pilot
+from regem.inference.debiasing import Estimates
+from regem.inference.pilot import estimate
 from regem.inference.significance import Tests
 from regem.models.response import Bulk
 from regem.models.row_terms import row_terms
@@ -174,9 +174,8 @@ def _estimates(mixture: SparseRegressionMixture, storage: Storage, rows: Block) 
     frequencies, setup = tuned is rows, _setup(mixture, storage, tuned)
     source, model = _distinct(mixture)
     columns, parameters = start_from_model(setup, *model)
-    estimates = debias(pilot(setup, columns, parameters, mixture.shrunk_), setup.penalised, frequencies)
-    covariance = estimates.covariance[:, source][:, :, source]
-    return Estimates(estimates.estimate[source], covariance, estimates.freedom[source], estimates.lost[source])
+    estimates = estimate(setup, columns, parameters, mixture.shrunk_, frequencies)
+    return estimates.of_components(source)
 
 
 def _setup(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> Setup:

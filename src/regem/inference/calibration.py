@@ -12,9 +12,9 @@ LEAST_FREEDOM = 1.0
 
 
 def calibrate(
-    task: Task, information: Information, steps: Steps, active: Array, penalised: bool, frequencies: bool
-) -> tuple[Array, Array]:
-    """The covariances (p, K, K) and the degrees of freedom (K, p). `active` masks the core's free coefficients.
+    task: Task, information: Information, steps: Steps, penalised: bool, frequencies: bool
+) -> tuple[Array, Array, Array]:
+    """The covariances (p, K, K), the degrees of freedom (K, p), and the factors (K, p) by which the errors rose.
 
     Maximum likelihood understates a noise variance by the share of the rows that the coefficients spend.
 
@@ -25,10 +25,9 @@ def calibrate(
     """
     model = task.model
     index = model.layout.index[: model.n_components]
-    sizes = (active[index] / np.bincount(index.ravel())[index]).sum(axis=1)
     tied = index.T[1:, :, None] == index.T[1:, None, :]
     pooled = tied | (model.noise is not None and model.noise.equal)
-    free = np.maximum(pooled @ (information.counts - sizes), LEAST_FREEDOM)
+    free = np.maximum(pooled @ (information.counts - information.sizes), LEAST_FREEDOM)
     spent = np.maximum(pooled @ information.counts / free, 1)
 
     plain = np.maximum(np.einsum("jkk->jk", steps.covariance), TINY)
@@ -41,9 +40,9 @@ def calibrate(
         )
     sandwich, unit_freedom = steps.sandwich * spent, free
     if task.rows.groups is not None:
-        unit_freedom = np.maximum(tied @ information.unit_counts - 1, LEAST_FREEDOM)
-        sandwich *= 1 + 1 / unit_freedom
+        unit_freedom = np.maximum(tied @ (information.unit_counts - information.unit_sizes), LEAST_FREEDOM)
+        sandwich = steps.sandwich * np.maximum(tied @ information.unit_counts / unit_freedom, 1)
     total = np.maximum(variance, sandwich) if penalised or not frequencies else variance
     share, inflation = variance / total, np.sqrt(total / plain)
     freedom = 1 / np.maximum(share**2 / row_freedom + (1 - share) ** 2 / unit_freedom, TINY)
-    return steps.covariance * inflation[:, :, None] * inflation[:, None, :], freedom.T
+    return steps.covariance * inflation[:, :, None] * inflation[:, None, :], freedom.T, inflation.T

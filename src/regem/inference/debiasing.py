@@ -15,7 +15,8 @@ import numpy as np
 from regem.arrays import Array
 from regem.inference.calibration import calibrate
 from regem.inference.directions import Directions
-from regem.inference.information import Information
+from regem.inference.imputation import imputation_controls
+from regem.inference.information import Core, Information
 from regem.inference.one_step import Steps, one_step
 from regem.models.layout import Layout
 from regem.selection.columns import Task
@@ -37,13 +38,19 @@ SLAB_SHARE = 0.01
 class Estimates(NamedTuple):
     """Coefficients (K, p), the covariance (p, K, K) within each column, and the t distributions' degrees of freedom.
 
-    `lost` masks the coefficients that the data cannot identify.
+    `lost` masks the coefficients that the data cannot identify. `inflation` is each standard error over the one
+    that the information alone gives.
     """
 
     estimate: Array
     covariance: Array
     freedom: Array
     lost: Array
+    inflation: Array
+
+    def of_components(self, components: Array) -> "Estimates":
+        covariance = self.covariance[:, components][:, :, components]
+        return Estimates(self.estimate[components], covariance, *(values[components] for values in self[2:]))
 
 
 def debias(choice: Choice, penalised: bool, frequencies: bool) -> Estimates:
@@ -61,13 +68,13 @@ def debias(choice: Choice, penalised: bool, frequencies: bool) -> Estimates:
     core = np.flatnonzero(active[model.layout.index[:, 1:]].any(axis=0))
     _check_size(counts.size, n_rows, int(active.sum()))
 
-    information = _information(choice, core, active, dense, penalised)
+    information = _information(choice, core, active, usable, dense, penalised)
     directions = None if narrow else Directions.learn(design, information.curvatures.sum(axis=0), usable, core)
     steps = _all_steps(task, information, core, directions, frequencies)
-    covariance, freedom = calibrate(task, information, steps, active, penalised, frequencies)
+    covariance, freedom, inflation = calibrate(task, information, steps, penalised, frequencies)
     lost = steps.lost.T | ~usable
     estimate = (coef[own, 1:] + np.where(lost, 0, steps.step.T)) * design.inverse_scale
-    return Estimates(estimate, covariance * design.inverse_scale[:, None, None] ** 2, freedom, lost)
+    return Estimates(estimate, covariance * design.inverse_scale[:, None, None] ** 2, freedom, lost, inflation)
 
 
 def _is_narrow(counts: Array, n_rows: int, n_columns: int) -> bool:
@@ -93,7 +100,9 @@ def _check_size(n_components: int, n_rows: int, n_parameters: int) -> None:
         )
 
 
-def _information(choice: Choice, core: Array, active: Array, dense: bool, penalised: bool) -> Information:
+def _information(
+    choice: Choice, core: Array, active: Array, usable: Array, dense: bool, penalised: bool
+) -> Information:
     task, fit = choice.task, choice.fit
     model, parameters = task.model.on(core), fit.on(core)
     parts = list(task.source(core).map(lambda block: (block.X, block.hidden)))
@@ -104,7 +113,10 @@ def _information(choice: Choice, core: Array, active: Array, dense: bool, penali
         held = held_out(*choice)
         predictors, parameters = held.predictors, parameters._replace(noise_std=held.noise_std)
     free = np.unique(task.model.layout.index[:, np.r_[0, core + 1]])
-    return Information(model, parameters, predictors, block, active[free], at_maximum=not penalised)
+    controls = imputation_controls(
+        task.design, block, core, parameters.coef[: model.n_components], fit.statistics.counts, usable
+    )
+    return Information(model, Core(parameters, block, active[free], controls), predictors, at_maximum=not penalised)
 
 
 def _all_steps(

@@ -18,8 +18,10 @@ from regem.data.design import Design
 
 LEAST_SAMPLE_ROWS = 200
 # Neighbours come from a sample of rows and, in a very wide table, from nearby columns. A selected column is the one
-# that a twin would wrong, so it also gets this many rivals from a search of the whole table.
+# that a twin would wrong, so it also gets this many rivals from a search of the whole table, if they have
+# this share of its variance.
 RIVALS = 2
+RIVAL_SHARE = 0.5
 # Added to the neighbours' Gram matrix, whose diagonal is at most about 1, so that duplicates leave it invertible.
 JITTER = 1e-12
 
@@ -55,7 +57,9 @@ class Directions:
         scores = prominent_scores(sample, most_factors(*sample.shape)).astype(np.float32)
         loadings = scores.T @ sample / rows.size
         sample -= scores @ loadings
-        members = np.hstack([nearest_columns(sample), _rivals(design, weights, usable, selected)])
+        rivals = np.full((design.shape[1], RIVALS), -1)
+        rivals[selected] = closest(design, weights, usable, selected, RIVALS, RIVAL_SHARE)
+        members = np.hstack([nearest_columns(sample), rivals])
         return cls(design, weights, *_orthonormal(design, weights, loadings.astype(np.float64)), members)
 
     @property
@@ -96,17 +100,20 @@ def _orthonormal(design: Design, weights: Array, loadings: Array) -> tuple[Array
     )
 
 
-def _rivals(design: Design, weights: Array, usable: Array, selected: Array) -> Array:
-    """For each selected column the others that share most of its variance, if over half; -1 elsewhere."""
-    rivals = np.full((design.shape[1], RIVALS), -1)
-    if not selected.size:
-        return rivals
-    own = read_columns(design, selected)
+def closest(design: Design, weights: Array, usable: Array, columns: Array, count: int, least: float) -> Array:
+    """For each of some columns, the `count` others that share most of its variance; -1 for one under the share `least`.
+
+    It reads the whole table. The row `weights` sum to 1.
+    """
+    found = np.full((columns.size, count), -1)
+    if not columns.size:
+        return found
+    own = read_columns(design, columns)
     own = own - (own @ weights)[:, None]
     products = design.correlate(np.vstack([weights, own * weights]))
     variances = design.correlate(weights[None], squared=True)[0] - products[0] ** 2
     shared = products[1:] ** 2 * usable / np.maximum(np.outer(own**2 @ weights, variances), JITTER)
-    shared[np.arange(selected.size), selected] = 0
-    best = np.argsort(-shared, axis=1)[:, :RIVALS]
-    rivals[selected, : best.shape[1]] = np.where(np.take_along_axis(shared, best, axis=1) > 0.5, best, -1)
-    return rivals
+    shared[np.arange(columns.size), columns] = 0
+    best = np.argsort(-shared, axis=1)[:, :count]
+    found[:, : best.shape[1]] = np.where(np.take_along_axis(shared, best, axis=1) > least, best, -1)
+    return found

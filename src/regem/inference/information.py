@@ -44,33 +44,39 @@ class Inverse(NamedTuple):
         return cls((vectors * inverse_values[..., None, :]) @ vectors.mT, vectors * ~seen[..., None, :])
 
 
+class Core(NamedTuple):
+    """A fit on the core's columns. `active` masks its layout's free coefficients that are in the core.
+
+    `controls` (n, c) are further regressors, whose coefficients are free in every component and start from 0.
+    """
+
+    parameters: Parameters
+    block: Block
+    active: Array
+    controls: Array
+
+
 class Information:
     """The score and information of the core at given linear predictors, ready to be enlarged by any column.
 
-    `block` has the core's columns, and `active` masks the layout's free coefficients that are in the core. The
-    complete-data information between a slope and its log σ is twice the slope's score. That is mere noise, and is left
-    out, unless the parameters are `at_maximum`.
+    The complete-data information between a slope and its log σ is twice the slope's score. That is mere noise, and is
+    left out, unless the parameters are `at_maximum`.
 
     Attributes
     ----------
-    embedding : (K, columns + 1, s)
+    embedding : (K, 1 + columns + controls, s)
         Takes a step in the s core parameters to the step in each component's coefficients.
     scores, curvatures : (K, n)
         The rows' observed scores and complete-data information in each component's linear predictor.
     unit_scores : (units, s)
+    sizes, unit_sizes : (K,)
+        The degrees of freedom that each component spends in all, and on what varies between units.
     levers : (K, n, s)
         vᵀ·levers[k] is the information between the core and a column v that joins component k.
     """
 
-    def __init__(
-        self,
-        model: RegressionMixture,
-        parameters: Parameters,
-        predictors: Array,
-        block: Block,
-        active: Array,
-        at_maximum: bool,
-    ) -> None:
+    def __init__(self, model: RegressionMixture, core: Core, predictors: Array, at_maximum: bool) -> None:
+        parameters, block = core.parameters, core.block
         own, n_rows = slice(model.n_components), len(block.y)
         terms, precisions = model.terms_at(predictors, parameters, block), model.precisions(parameters)[own, None]
         if not model.family.has_noise:
@@ -84,15 +90,19 @@ class Information:
         self._mass = self.by_unit(terms.units.T).T + TINY
         self._total = np.ones(self._mass.shape[1]) if self.unit_weights is None else self.unit_weights + TINY
 
-        self.embedding, gates, noise = _embeddings(model, active)
+        self.embedding, gates, noise = _embeddings(model, core.active, core.controls.shape[1])
+        X = np.hstack([block.X, core.controls])
         size = self.embedding.shape[2]
         complete, missing = np.zeros((size, size)), np.zeros((size, size))
         self.unit_scores, self.levers = np.zeros((self._total.size, size)), np.zeros((model.n_components, n_rows, size))
-        others = _other_terms(terms, precisions, log_prior(predictors, parameters.weights), block.X, gates, noise)
+        overall, between = np.zeros((2, model.n_components, size))
+        others = _other_terms(terms, precisions, log_prior(predictors, parameters.weights), X, gates, noise)
         for k, (scores, information) in enumerate(others):
-            features = block.X @ self.embedding[k]
+            features = X @ self.embedding[k]
             self.levers[k] = self.curvatures[k, :, None] * features
             complete += features.T @ self.levers[k] + information
+            overall[k] = np.einsum("is,is->s", features, self.levers[k])
+            between[k] = (1 / (self.by_unit(self.curvatures[k]) + TINY)) @ self.by_unit(self.levers[k]) ** 2
             if at_maximum:
                 mixed = 2 * np.outer(self.scores[k] @ features, noise[k])
                 complete += mixed + mixed.T
@@ -101,6 +111,7 @@ class Information:
             conditional = scores / self._mass[k, :, None]
             missing += scores.T @ conditional
             self.levers[k] -= self.scores[k, :, None] * self._by_row(conditional)
+        self.sizes, self.unit_sizes = (np.array([overall, between]) / (overall.sum(axis=0) + TINY)).sum(axis=2)
         observed = self.unit_scores / self._total[:, None]
         for k, lever in enumerate(self.levers):
             lever += self.scores[k, :, None] * self._by_row(observed)
@@ -122,7 +133,7 @@ class Information:
         return values if self._groups is None else values[self._groups]
 
 
-def _embeddings(model: RegressionMixture, active: Array) -> tuple[Array, Array, Array]:
+def _embeddings(model: RegressionMixture, active: Array, n_controls: int) -> tuple[Array, Array, Array]:
     """From the core to the components' coefficients, to the gates', and to the log noise levels (K, s).
 
     Plain mixing weights are gates with only an intercept.
@@ -130,13 +141,15 @@ def _embeddings(model: RegressionMixture, active: Array) -> tuple[Array, Array, 
     layout, n_components = model.layout, model.n_components
     n_active, n_weights = np.count_nonzero(active), 0 if model.gated else n_components
     n_levels = 0 if model.noise is None or not model.family.has_noise else 1 if model.noise.equal else n_components
-    size, component = n_active + n_weights + n_levels, np.arange(n_components)
-    embedding = np.zeros((2 * n_components, layout.index.shape[1], size))
+    size, component = n_active + n_weights + n_components * n_controls + n_levels, np.arange(n_components)
+    embedding = np.zeros((2 * n_components, layout.index.shape[1] + n_controls, size))
     predictor, column = np.nonzero(active[layout.index])
     slots = np.cumsum(active) - 1
     embedding[predictor, column, slots[layout.index[predictor, column]]] = layout.signs[predictor, column]
     if n_weights:
         embedding[n_components + component, 0, n_active + component] = 1
+    owner, control = np.indices((n_components, n_controls)).reshape(2, -1)
+    embedding[owner, layout.index.shape[1] + control, n_active + n_weights + np.arange(owner.size)] = 1
     noise = np.zeros((n_components, size))
     if n_levels:
         noise[component, size - n_levels + component % n_levels] = 1
