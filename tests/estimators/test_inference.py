@@ -196,12 +196,16 @@ def test_bad_levels_are_refused(fit, level):
         infer(fit, DATA.X, DATA.y, level)
 
 
-def test_what_is_not_covered_is_refused_by_name(fit, monkeypatch):
+def test_what_is_not_covered_is_refused_by_name():
     for estimator in (regem.LowRankRegressionMixture(), regem.SparseGaussianMixture()):
         with pytest.raises(TypeError, match=f"not {type(estimator).__name__}"):
             infer(estimator, DATA.X, DATA.y)
     with pytest.raises(NotFittedError):
         infer(SparseRegressionMixture(), DATA.X, DATA.y)
-    monkeypatch.setattr(debiasing, "MOST_CORE_ENTRIES", 100)
+
+
+@pytest.mark.parametrize("limit", ["MOST_ENTRIES", "MOST_CORE_ENTRIES"])
+def test_a_table_past_a_limit_is_refused(fit, limit, monkeypatch):
+    monkeypatch.setattr(debiasing, limit, 100)
     with pytest.raises(ValueError, match="past the limit of 100"):
         infer(fit, DATA.X, DATA.y)

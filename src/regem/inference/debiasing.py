@@ -7,6 +7,7 @@ A dense fit's residuals are too small, and its coefficients are shrunk. Both are
 row's held-out prediction: that is the degrees-of-freedom adjustment of the debiased lasso.
 """
 
+import logging
 import math
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from regem.selection.columns import Task
 from regem.selection.held_out import held_out
 from regem.selection.strength import Choice
 
+logger = logging.getLogger(__name__)
+
 # All columns are in the core if the smallest component has this many rows for each, and its arrays stay this small.
 ROWS_PER_COLUMN = 4
 NARROW_ENTRIES = 2**24
@@ -30,7 +33,10 @@ NARROW_ENTRIES = 2**24
 ROWS_PER_CORE_COEFFICIENT = 20
 # The core's arrays (K, n, s) may have this many entries: 2 GB.
 MOST_CORE_ENTRIES = 2**28
-# The largest array of a slab has about this many entries, or a column's if that is more, or this share of X's.
+# Every entry of X is visited, its zeros too, and this many take about ten minutes.
+MOST_ENTRIES = 2**33
+# The largest array of a slab has about this many entries, or this share of X's, or half as many as the core's, which
+# is read once a slab.
 SLAB_ENTRIES = 2**19
 SLAB_SHARE = 0.01
 
@@ -66,7 +72,7 @@ def debias(choice: Choice, penalised: bool, frequencies: bool) -> Estimates:
     active = allowed.copy() if narrow else _selected(model.layout, coef, counts, dense)
     active[model.layout.index[:, 1:][:, design.scale == 0]] = False
     core = np.flatnonzero(active[model.layout.index[:, 1:]].any(axis=0))
-    _check_size(counts.size, n_rows, int(active.sum()))
+    _check_size(counts.size, n_rows, n_columns, int(active.sum()))
 
     information = _information(choice, core, active, usable, dense, penalised)
     directions = None if narrow else Directions.learn(design, information.curvatures.sum(axis=0), usable, core)
@@ -92,7 +98,12 @@ def _selected(layout: Layout, coef: Array, counts: Array, dense: bool) -> Array:
     return active
 
 
-def _check_size(n_components: int, n_rows: int, n_parameters: int) -> None:
+def _check_size(n_components: int, n_rows: int, n_columns: int, n_parameters: int) -> None:
+    if n_rows * n_columns > MOST_ENTRIES:
+        raise ValueError(
+            f"infer visits every entry of X, and {n_rows:,} × {n_columns:,} is past the limit of {MOST_ENTRIES:,}. "
+            "Fit a sample of the rows, or fewer columns."
+        )
     if n_components * n_rows * n_parameters > MOST_CORE_ENTRIES:
         raise ValueError(
             f"infer keeps components × rows × fitted coefficients in memory, and {n_components} × {n_rows:,} × "
@@ -127,9 +138,10 @@ def _all_steps(
     ties, position = _ties(task.model.layout, n_components), np.zeros(n_columns, dtype=np.intp)
     position[core] = np.arange(1, core.size + 1)
     entries = max(n_rows, size) * max(n_components, 1 if directions is None else directions.width)
-    width = max(1, int(max(SLAB_ENTRIES, SLAB_SHARE * n_rows * n_columns)) // entries)
+    width = max(1, int(max(SLAB_ENTRIES, SLAB_SHARE * n_rows * n_columns, information.levers.size / 2)) // entries)
     slabs = []
     for columns in np.array_split(np.arange(n_columns), math.ceil(n_columns / width)):
+        logger.info("intervals: column %d of %d", columns[0] + 1, n_columns)
         readers = information.embedding[:, position[columns]].transpose(1, 0, 2) * (position[columns, None, None] > 0)
         if directions is None:
             along, tied = np.zeros((columns.size, n_rows)), np.zeros_like(ties[columns])

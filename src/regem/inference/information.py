@@ -93,24 +93,24 @@ class Information:
         self.embedding, gates, noise = _embeddings(model, core.active, core.controls.shape[1])
         X = np.hstack([block.X, core.controls])
         size = self.embedding.shape[2]
-        complete, missing = np.zeros((size, size)), np.zeros((size, size))
-        self.unit_scores, self.levers = np.zeros((self._total.size, size)), np.zeros((model.n_components, n_rows, size))
+        complete, missing = np.zeros((2, size, size))
         overall, between = np.zeros((2, model.n_components, size))
-        others = _other_terms(terms, precisions, log_prior(predictors, parameters.weights), X, gates, noise)
-        for k, (scores, information) in enumerate(others):
+        self.unit_scores, self.levers = np.zeros((self._total.size, size)), np.zeros((model.n_components, n_rows, size))
+        other = np.flatnonzero(gates.any(axis=(0, 1)) | noise.any(axis=0))
+        priors = np.exp(log_prior(predictors, parameters.weights))
+        others = _other_terms(terms, precisions, priors, X, gates[..., other], noise[:, other])
+        for k, (other_scores, other_information) in enumerate(others):
             features = X @ self.embedding[k]
-            self.levers[k] = self.curvatures[k, :, None] * features
-            complete += features.T @ self.levers[k] + information
-            overall[k] = np.einsum("is,is->s", features, self.levers[k])
-            between[k] = (1 / (self.by_unit(self.curvatures[k]) + TINY)) @ self.by_unit(self.levers[k]) ** 2
-            if at_maximum:
-                mixed = 2 * np.outer(self.scores[k] @ features, noise[k])
-                complete += mixed + mixed.T
-            scores = self.by_unit(scores + self.scores[k, :, None] * features)
-            self.unit_scores += scores
-            conditional = scores / self._mass[k, :, None]
-            missing += scores.T @ conditional
-            self.levers[k] -= self.scores[k, :, None] * self._by_row(conditional)
+            lever = np.multiply(self.curvatures[k, :, None], features, out=self.levers[k])
+            gram = features.T @ lever
+            overall[k] = gram.diagonal()
+            between[k] = (1 / (self.by_unit(self.curvatures[k]) + TINY)) @ self.by_unit(lever) ** 2
+            mixed = 2 * at_maximum * np.outer(self.scores[k] @ features, noise[k])
+            complete += gram + mixed + mixed.T
+            complete[np.ix_(other, other)] += other_information
+            features *= self.scores[k, :, None]
+            features[:, other] = other_scores
+            missing += self._add_scores(k, self.by_unit(features))
         self.sizes, self.unit_sizes = (np.array([overall, between]) / (overall.sum(axis=0) + TINY)).sum(axis=2)
         observed = self.unit_scores / self._total[:, None]
         for k, lever in enumerate(self.levers):
@@ -128,6 +128,13 @@ class Information:
         diagonal = np.arange(len(self.scores))
         information[:, diagonal, diagonal] += columns**2 @ self.curvatures.T - np.vecdot(scores, scores / self._mass)
         return scores, information
+
+    def _add_scores(self, k: int, scores: Array) -> Array:
+        """Take in the units' r_gk·q_gk, and return Σ_g r_gk·q_gk·q_gkᵀ."""
+        self.unit_scores += scores
+        conditional = scores / self._mass[k, :, None]
+        self.levers[k] -= self.scores[k, :, None] * self._by_row(conditional)
+        return scores.T @ conditional
 
     def _by_row(self, values: Array) -> Array:
         return values if self._groups is None else values[self._groups]
@@ -157,15 +164,15 @@ def _embeddings(model: RegressionMixture, active: Array, n_controls: int) -> tup
 
 
 def _other_terms(
-    terms: RowTerms, precisions: Array, log_priors: Array, X: Array, gates: Array, noise: Array
+    terms: RowTerms, precisions: Array, priors: Array, X: Array, gates: Array, noise: Array
 ) -> Iterator[tuple[Array, Array]]:
-    """For each component, the rows' scores (n, s) and the complete-data information in the gates and noise levels.
+    """For each component, the rows' scores and the complete-data information in the gates and noise levels.
 
     Membership of k has the score g_k - Σ_l π_l·g_l, with g_l the features of gate l. log σ has the score
     w·(w·e²/σ² - 1) and the expected information 2w², where w is 1 in a row with no holes.
     """
     used = np.flatnonzero(gates.any(axis=(0, 2)))
-    X, gates, priors = X[:, used], gates[:, used], np.exp(log_priors)
+    X, gates = X[:, used], gates[:, used]
     average = sum(prior[:, None] * (X @ gate) for prior, gate in zip(priors, gates, strict=True))
     discounts = np.ones(terms.rows.shape) if terms.discounts is None else terms.discounts
     for k, (gate, level, w) in enumerate(zip(gates, noise, discounts, strict=True)):
