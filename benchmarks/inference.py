@@ -1,4 +1,4 @@
-"""What `infer` costs, in fits. Run as ``python -m benchmarks.inference``, it measures coverage and false discoveries."""
+"""What `infer` costs, in fits. ``python -m benchmarks.inference`` measures its coverage and false discoveries."""
 
 import argparse
 from collections.abc import Callable

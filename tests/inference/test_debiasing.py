@@ -86,7 +86,9 @@ def test_overdispersed_counts_widen_the_intervals():
     def draw(seed):
         data = make_regression_mixture(200, 100, n_informative=2, weights=(1,), signal=0.8, random_state=seed)
         generator = np.random.default_rng([seed, 1])
-        return data._replace(y=generator.poisson(np.exp(1.5 + data.X @ data.coef[0]) * generator.gamma(4, 0.25, 200))), {}
+        return data._replace(
+            y=generator.poisson(np.exp(1.5 + data.X @ data.coef[0]) * generator.gamma(4, 0.25, 200))
+        ), {}
 
     errors, _, real = simulate(8, SparseRegressionMixture(1, family="poisson", penalty="mcp"), draw)
     assert 0.92 < coverage(errors[~real]) < 0.98

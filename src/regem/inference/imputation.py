@@ -1,9 +1,9 @@
 """Regressors that absorb the errors of the covariate model.
 
-Where a column with a slope is hidden, an error in its conditional mean is left in the residual. That error is a function
-of the column's neighbours, so it looks like their effect. The covariate model is learned from a sample and is only an
-approximation: its error stays as rows are added, while standard errors fall. So, in the rows that hide such a column, its
-neighbours get coefficients of their own, and the evidence about them comes from the other rows.
+Where a column with a slope is hidden, an error in its conditional mean is left in the residual. That error is a
+function of the column's neighbours, so it looks like their effect. The covariate model is learned from a sample and is
+only an approximation: its error stays as rows are added, while standard errors fall. So, in the rows that hide such a
+column, its neighbours get coefficients of their own, and the evidence about them comes from the other rows.
 """
 
 import numpy as np

@@ -42,7 +42,7 @@ def estimate(setup: Setup, columns: Array, parameters: Parameters, shrunk: bool,
 
 
 def _self_tuned(setup: Setup, task: Task, columns: Array, start: Parameters) -> Choice:
-    """A mixture is kept sparse: dense components mould the memberships, and so flatter even their held-out residuals."""
+    """A mixture is kept sparse: dense components mould the memberships, and flatter even their held-out residuals."""
     options = setup.options._replace(penalty="auto" if start.weights.size == 1 else "mcp", alpha=None)
     return under_penalty(replace(setup, options=options), task, columns, start)
 
