@@ -29,7 +29,8 @@ def neighbour_model(rng):
         group = [j] + [k for k in range(P) if k != j and clique[k] == clique[j]]
         members[j, : len(group)] = group
     groups = covariance[members[:, :, None], members[:, None, :]]
-    return CovariateModel(no_factors(P), Neighbours(members, groups)), covariance
+    mean = rng.normal(size=P)
+    return CovariateModel(no_factors(P), Neighbours(members, mean[members], groups)), covariance
 
 
 def independent_model(_):
@@ -54,8 +55,9 @@ def test_conditioning_is_exact_where_the_model_is_one_gaussian(make, seed):
     block = X[:, columns_needed(model, columns)]
     mean, variance = condition(model, block, columns)
     products, combined = combination_moments(model, block, columns, coef)
+    center = model.factors.offset + model.neighbours.mean[:, 0]
     for i, row in enumerate(X):
-        exact_mean, exact_covariance = exact_conditional(model.factors.offset, covariance, row)
+        exact_mean, exact_covariance = exact_conditional(center, covariance, row)
         exact_covariance = exact_covariance[np.ix_(columns, columns)]
         assert_allclose(mean[i], exact_mean[columns], atol=1e-9)
         assert_allclose(variance[i], np.diag(exact_covariance), atol=1e-9)

@@ -6,8 +6,8 @@ leave over in the column's observed neighbours N then predicts what they leave o
     E[x_j] = μ_j + λ_jᵀf + wᵀ(x_N - μ_N - Λ_N·f)        w = Ψ_NN⁻¹·Ψ_Nj
     Var[x_j] = Ψ_jj - wᵀΨ_Nj + gᵀSg                     g = λ_j - Λ_Nᵀw
 
-with Ψ the group's covariance and S that of the scores. All columns are standardised, and the model holds a fixed
-number of values for each.
+with Ψ the group's covariance, S that of the scores, and the group's mean counted in μ. All columns are standardised,
+and the model holds a fixed number of values for each.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,7 @@ import numpy as np
 
 from regem.arrays import Array, compiled
 from regem.covariates.factors import Factors, factor_posterior, no_factors, split_holes
+from regem.covariates.groups import sweep_patterns
 from regem.covariates.neighbours import Neighbours, no_neighbours
 
 
@@ -57,7 +58,7 @@ def condition(model: CovariateModel, block: Array, columns: Array) -> tuple[Arra
     `block` holds the rows' `columns_needed`, with NaN. An observed entry is its own mean, and has variance 0.
     """
     mean, fitted, evidence = _gather(model, block, columns)
-    variance = _fill(mean, fitted, *evidence)
+    variance = _fill(mean, fitted, model.neighbours.mean[columns], *evidence)
     return mean.T, model.inflation * variance.T
 
 
@@ -67,7 +68,7 @@ def combination_moments(model: CovariateModel, block: Array, columns: Array, coe
     The variances count the covariance between hidden entries that share factors or are neighbours.
     """
     mean, fitted, evidence = _gather(model, block, columns)
-    _fill(mean, fitted, *evidence)
+    _fill(mean, fitted, model.neighbours.mean[columns], *evidence)
     spread = np.zeros((len(coef), len(evidence.residuals)))
     spread[:, evidence.members[:, 0]] = coef
     return coef @ mean, model.inflation * np.array([_combine(beta, *evidence) for beta in spread])
@@ -90,47 +91,28 @@ def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array,
 
 
 @compiled
-def _regressions(
-    residuals: Array, group: Array, covariance: Array, loadings: Array
-) -> tuple[Array, Array, Array, Array]:
+def _regressions(residuals: Array, group: Array, covariance: Array, loadings: Array) -> tuple[Array, ...]:
     """Regress a group's first column on its observed neighbours, in each row that hides it.
 
-    Returns those rows, their patterns (bit k is set if member k is observed) and two tables by pattern. The first
-    is the column's row of the covariance swept on the observed members: it holds w at those members, and the
-    conditional covariances at the hidden ones. The second is g = λ_j - Λ_Nᵀw.
+    Returns those rows, their patterns (bit k - 1 is set if member k is observed) and two tables by pattern. The first
+    holds w at the observed members, and the conditional covariances at the hidden ones. The second is g = λ_j - Λ_Nᵀw.
     """
-    size, rank = (group >= 0).sum(), loadings.shape[1]
     rows, count = np.empty(residuals.shape[1], np.int64), 0
     for i in range(len(rows)):
         rows[count] = i
         count += np.isnan(residuals[group[0], i])
-    rows, patterns = rows[:count], np.zeros(count, np.int64)
+    rows, patterns, size = rows[:count], np.zeros(count, np.int64), (group >= 0).sum() if count else 1
     for k in range(1, size):
         for h in range(count):
-            patterns[h] |= (not np.isnan(residuals[group[k], rows[h]])) << k
-    swept, exposure = np.empty((1 << size, size, size)), np.empty((1 << size, rank))
-    swept[0], exposure[0] = covariance[:size, :size], loadings[group[0]]
-    for k in range(1, size if count else 0):
-        for before in range(0, 1 << k, 2):
-            after = before | 1 << k
-            _sweep(swept[before], k, swept[after])
-            for a in range(rank):
-                exposure[after, a] = exposure[0, a]
-                for b in range(1, k + 1):
-                    exposure[after, a] -= (after >> b & 1) * swept[after, 0, b] * loadings[group[b], a]
-    return rows, patterns, swept[:, 0], exposure
-
-
-@compiled
-def _sweep(matrix: Array, k: int, out: Array) -> None:
-    """The sweep operator on pivot k: out_ab = A_ab - A_ak·A_kb/A_kk, out_ak = out_ka = A_ak/A_kk, out_kk = -1/A_kk."""
-    inverse = 1 / matrix[k, k]
-    for a in range(len(matrix)):
-        for b in range(len(matrix)):
-            out[a, b] = matrix[a, b] - matrix[a, k] * inverse * matrix[k, b]
-    for a in range(len(matrix)):
-        out[a, k] = out[k, a] = matrix[a, k] * inverse
-    out[k, k] = -inverse
+            patterns[h] |= (not np.isnan(residuals[group[k], rows[h]])) << (k - 1)
+    swept = sweep_patterns(covariance[:size, :size])[:, 0]
+    exposure = np.empty((len(swept), loadings.shape[1]))
+    for pattern in range(len(swept)):
+        for a in range(loadings.shape[1]):
+            exposure[pattern, a] = loadings[group[0], a]
+            for k in range(1, size):
+                exposure[pattern, a] -= (pattern >> (k - 1) & 1) * swept[pattern, k] * loadings[group[k], a]
+    return rows, patterns, swept, exposure
 
 
 @compiled
@@ -147,6 +129,7 @@ def _quadratic(covariances: Array, i: int, vectors: Array, h: int) -> float:
 def _fill(
     mean: Array,
     fitted: Array,
+    centers: Array,
     residuals: Array,
     members: Array,
     groups: Array,
@@ -158,11 +141,11 @@ def _fill(
     for t, group in enumerate(members):
         rows, patterns, swept, exposure = _regressions(residuals, group, groups[t], loadings)
         for h, i in enumerate(rows):
-            mean[t, i] = fitted[t, i]
+            mean[t, i] = fitted[t, i] + centers[t, 0]
             variance[t, i] = swept[patterns[h], 0] + _quadratic(score_covariance, i, exposure, patterns[h])
         for k in range(1, swept.shape[1]):
             for h in range(len(rows)):
-                term = swept[patterns[h], k] * residuals[group[k], rows[h]]
+                term = swept[patterns[h], k] * (residuals[group[k], rows[h]] - centers[t, k])
                 mean[t, rows[h]] += 0.0 if np.isnan(term) else term
     return variance
 
@@ -183,7 +166,7 @@ def _combine(
         rows, patterns, swept, exposure = _regressions(residuals, group, groups[t], loadings)
         for h, i in enumerate(rows):
             for k in range(swept.shape[1]):
-                if not patterns[h] >> k & 1:
+                if not (patterns[h] << 1) >> k & 1:
                     variance[i] += beta[group[0]] * beta[group[k]] * swept[patterns[h], k]
             for a in range(loadings.shape[1]):
                 direction[i, a] += beta[group[0]] * exposure[patterns[h], a]

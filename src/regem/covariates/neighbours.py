@@ -6,6 +6,7 @@ import numpy as np
 
 from regem.arrays import Array, compiled
 from regem.covariates.factors import MIN_UNIQUENESS, split_holes, unit_columns
+from regem.covariates.groups import pairwise_correlations, refit_where_holes_tell
 
 MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% hidden, a whole side is hidden only 9% of the time.
 SEARCH_WIDTH = 4096  # A wider table is searched among the columns this near, which keeps the time linear in its width.
@@ -20,16 +21,17 @@ MARGIN = 0.5  # Standard errors beyond the largest correlation that noise gives 
 class Neighbours(NamedTuple):
     """Row j of `members` (p, m + 1) is j and then its neighbours, padded with -1.
 
-    `covariance` (p, m + 1, m + 1) is the covariance of those columns, once the factors are taken out.
+    `mean` (p, m + 1) and `covariance` (p, m + 1, m + 1) are those columns', once the factors are taken out.
     """
 
     members: Array
+    mean: Array
     covariance: Array
 
 
 def no_neighbours(variance: Array) -> Neighbours:
     """Every column on its own."""
-    return Neighbours(np.arange(len(variance))[:, None], variance[:, None, None])
+    return Neighbours(np.arange(len(variance))[:, None], np.zeros((len(variance), 1)), variance[:, None, None])
 
 
 def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
@@ -40,14 +42,17 @@ def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
     members = nearest_columns(residuals[:SEARCH_ROWS])
     if members.shape[1] == 1:
         return no_neighbours(variance)
-    correlation = _pairwise_correlations(*split_holes(residuals.T, np.float32), members)
+    values, observed = split_holes(residuals.T, np.float32)
+    correlation = pairwise_correlations(values, observed, members)
     eigenvalues, vectors = np.linalg.eigh(correlation)
     floor = np.maximum(-2 * eigenvalues[:, :1], MIN_UNIQUENESS)
     ridge = PRIOR_ROWS / len(residuals) * (1 - correlation[:, 0, 1:2] ** 2)
     eigenvalues = (np.maximum(eigenvalues, floor) + ridge) / (1 + ridge)
     correlation = vectors * eigenvalues[:, None, :] @ vectors.transpose(0, 2, 1)
     spread = np.sqrt(variance)[members]
-    return Neighbours(members, correlation * spread[:, :, None] * spread[:, None, :])
+    groups = Neighbours(members, np.zeros(members.shape), correlation * spread[:, :, None] * spread[:, None, :])
+    refit_where_holes_tell(values, observed, *groups)
+    return groups
 
 
 def nearest_columns(residuals: Array) -> Array:
@@ -81,29 +86,3 @@ def _keep_strongest(slab: Array, first: int, members: Array, strengths: Array) -
                             slot -= 1
                         members[column, slot], strengths[column, slot] = other, strength
                         weakest[column] = strengths[column, -1]
-
-
-@compiled
-def _pairwise_correlations(values: Array, observed: Array, members: Array) -> Array:
-    """Σ x_a·x_b / √(Σ x_a²·Σ x_b²) within each group, all three sums over the rows that hold both a and b.
-
-    With the same rows in all three the error shrinks as 1 - ρ², so nearly collinear columns stay usable.
-    """
-    n_columns, size = members.shape
-    correlation = np.zeros((n_columns, size, size))
-    for j in range(n_columns):
-        for a in range(size):
-            correlation[j, a, a] = 1.0
-            if members[j, a] < 0:
-                continue
-            for b in range(a):
-                first, second = values[members[j, a]], values[members[j, b]]
-                has_first, has_second = observed[members[j, a]], observed[members[j, b]]
-                cross = first_squares = second_squares = np.float32(0)
-                for i in range(len(first)):
-                    cross += first[i] * second[i]
-                    first_squares += first[i] * first[i] * has_second[i]
-                    second_squares += second[i] * second[i] * has_first[i]
-                if first_squares * second_squares > 0:
-                    correlation[j, a, b] = correlation[j, b, a] = cross / np.sqrt(first_squares * second_squares)
-    return correlation

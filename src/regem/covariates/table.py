@@ -10,7 +10,7 @@ from regem.covariates.learning import learn_covariates
 from regem.covariates.model import CovariateModel, combination_moments, condition, independent_columns
 from regem.data.block import Block, Source
 from regem.data.design import Design
-from regem.data.storage import Storage
+from regem.data.storage import DenseStorage, SparseStorage, Storage
 
 COVARIATE_MODELS = ("auto", "correlated", "independent")
 # The model is learned from a sample of rows: of this many entries or this share of the table, whichever is more.
@@ -32,7 +32,13 @@ class Covariates(NamedTuple):
     def learn(cls, design: Design, holes: Array, usable: Array, kind: str) -> "Covariates":
         """Learn one of the `COVARIATE_MODELS` from the rows masked by `usable`. `holes` counts each column's NaN."""
         n_rows, n_columns = design.shape
-        if kind == "independent" or (kind == "auto" and not design.has_holes):
+        too_sparse = isinstance(design.storage, SparseStorage) and n_rows * n_columns > SAMPLE_ENTRIES
+        if too_sparse and design.has_holes and kind == "correlated":
+            raise ValueError(
+                f"covariate_model='correlated' would make a sparse matrix of over {SAMPLE_ENTRIES:,} entries dense. "
+                "Pass covariate_model='independent', or X as a NumPy array."
+            )
+        if too_sparse or kind == "independent" or (kind == "auto" and not design.has_holes):
             return cls(design.center, design.scale, holes / n_rows, independent_columns(n_columns))
         size = int(np.clip(max(SAMPLE_ENTRIES / n_columns, SAMPLE_SHARE * n_rows), LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS))
         rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[:size])
@@ -49,6 +55,11 @@ class Covariates(NamedTuple):
 
     def impute(self, storage: Storage) -> Array:
         """A float64 copy of X with conditional means in its holes."""
+        if not isinstance(storage, DenseStorage) and storage.shape[0] * storage.shape[1] > SAMPLE_ENTRIES:
+            raise ValueError(
+                f"impute returns a NumPy array, and does not make one from {storage.kind} of over {SAMPLE_ENTRIES:,} "
+                "entries. Pass some rows at a time."
+            )
         X, model, first = storage.take(None, None), self.model, 0
         columns = np.flatnonzero(np.isnan(X).any(axis=0))
         for mean in self._read(storage, columns).map(lambda block: condition(model, block.X, columns)[0]):
