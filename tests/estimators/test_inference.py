@@ -209,3 +209,13 @@ def test_a_table_past_a_limit_is_refused(fit, limit, monkeypatch):
     monkeypatch.setattr(debiasing, limit, 100)
     with pytest.raises(ValueError, match="past the limit of 100"):
         infer(fit, DATA.X, DATA.y)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("n_rows", "n_components"), [(9, 1), (40, 2)])
+def test_unpenalised_components_with_too_few_rows_get_no_finding(n_rows, n_components):
+    generator = np.random.default_rng(0)
+    result = fit_and_infer(
+        generator.normal(size=(n_rows, 8)), generator.normal(size=n_rows), n_components, penalty=None
+    )
+    assert (result.p_value == 1).all()

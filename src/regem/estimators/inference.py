@@ -1,7 +1,7 @@
 """Standard errors, intervals and tests for a fitted regression."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from regem.arrays import Array
 from regem.covariates.design import fill
 from regem.data.block import Block
 from regem.data.design import Design
-from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
@@ -23,7 +22,7 @@ from regem.inference.significance import Tests
 from regem.models.response import Bulk
 from regem.models.row_terms import row_terms
 from regem.selection.regression import start_from_model
-from regem.selection.setup import Setup
+from regem.selection.setup import Setup, without
 
 COLUMNS = ("estimate", "std_error", "lower", "upper", "p_value", "q_value")
 # The data are the fit's own if they give its log-likelihood within this much a row, which allows for float32.
@@ -179,15 +178,15 @@ def _estimates(mixture: SparseRegressionMixture, storage: Storage, rows: Block) 
 
 
 def _setup(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> Setup:
-    """The table as the fit saw it, without learning its scales and covariate model again."""
+    """The table as the fit saw it, with the covariate model and the background that the fit came to."""
+    setup = Setup.of(storage, rows, mixture._options()._replace(covariate_model="independent"))
     covariates, background = mixture.covariates_, mixture.background_
-    design = Design(storage, covariates.center, covariates.scale, require_finite(storage, allow_nan=True))
-    options = mixture._options()._replace(robust=background is not None)
-    bulk = Bulk.of(options.family, rows) if background is None else Bulk(*background)
-    shift = bulk.center if options.family.has_noise else 0.0
-    centred, bulk = rows._replace(y=rows.y - shift), bulk._replace(center=bulk.center - shift)
-    wild = mixture.outliers_
-    return Setup(fill(design, covariates.model), centred, options, shift, bulk, wild, wild, covariates)
+    design = fill(Design(storage, covariates.center, covariates.scale, covariates.missing.any()), covariates.model)
+    setup = replace(setup, design=design, covariates=covariates)
+    if background is not None:
+        return replace(setup, bulk=Bulk(background[0] - setup.shift, *background[1:]))
+    tame = without(setup.task(1), setup.suspects).rows._replace(background=None)
+    return replace(setup, rows=tame, options=setup.options._replace(robust=False))
 
 
 def _distinct(mixture: SparseRegressionMixture) -> tuple[Array, tuple[Array, Array, Array, Array]]:

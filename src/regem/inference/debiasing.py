@@ -79,8 +79,24 @@ def debias(choice: Choice, penalised: bool, frequencies: bool) -> Estimates:
     steps = _all_steps(task, information, core, directions, frequencies)
     covariance, freedom, inflation = calibrate(task, information, steps, penalised, frequencies)
     lost = steps.lost.T | ~usable
+    if not penalised:
+        lost |= _overfitted(task, information)
     estimate = (coef[own, 1:] + np.where(lost, 0, steps.step.T)) * design.inverse_scale
     return Estimates(estimate, covariance * design.inverse_scale[:, None, None] ** 2, freedom, lost, inflation)
+
+
+def _overfitted(task: Task, information: Information) -> Array:
+    """A mask (K, p) of the coefficients of the unpenalised components that have too few rows for any test.
+
+    A Gaussian component among others can choose the rows that it fits best, so it needs several for each coefficient.
+    """
+    model = task.model
+    chooses = model.family.has_noise and model.n_components > 1
+    thin = (
+        np.round(information.counts - (ROWS_PER_COLUMN if chooses else 1) * information.sizes) < model.family.has_noise
+    )
+    index = model.layout.index[: model.n_components, 1:]
+    return np.isin(index, index[thin])
 
 
 def _is_narrow(counts: Array, n_rows: int, n_columns: int) -> bool:
