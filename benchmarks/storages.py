@@ -88,7 +88,7 @@ def on_workers(n_workers, problem):
 
 
 def _load_rows(path, first, count):
-    return np.load(path, mmap_mode="r")[first : first + count]
+    return np.array(np.load(path, mmap_mode="r")[first : first + count])
 
 
 def large(name, data, call=regress, baseline=("the NumPy array", lambda problem: regress(problem.plain))):

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 # A selection of at most this many entries (128 MB) comes to the client, where reading it costs no scheduling.
 CLIENT_ENTRIES = 2**24
-# The workers add up the chunks' sums this many at a time, in a fixed order.
+# The chunks' sums are added this many at a time, in a fixed order: by the workers, and the last ones by the client.
 FAN_IN = 16
 
 
@@ -37,13 +37,13 @@ class DaskStorage(Storage):
         self._chunks = [(chunk, slice(first, end)) for chunk, (first, end) in chunks if end > first]
 
     def map(self, function: Callable[..., T], *per_row: Array | Block) -> Iterable[T]:
-        return chain.from_iterable(_compute(self._tasks(_map_chunk, function, per_row)))
+        return chain.from_iterable(_compute(self._tasks("map", function, per_row)))
 
     def sum(self, function: Callable[..., T], *per_row: Array | Block) -> T:
-        tasks = self._tasks(_sum_chunk, function, per_row)
-        while len(tasks) > 1:
+        tasks = self._tasks("sum", function, per_row)
+        while len(tasks) > FAN_IN:
             tasks = [dask.delayed(total)(tasks[first : first + FAN_IN]) for first in range(0, len(tasks), FAN_IN)]
-        return _compute(tasks)[0]
+        return total(_compute(tasks))
 
     def select(self, rows: Array | None, columns: Array | None) -> Storage:
         shape = selected_shape(self, rows, columns)
@@ -56,45 +56,34 @@ class DaskStorage(Storage):
         taken = np.empty(selected_shape(self, rows, columns))
         if not taken.size:
             return taken
-        shared, places, tasks = _sealed(columns), [], []
+        places, tasks = [], []
         for chunk, span in self._chunks:
             place = span if rows is None else np.flatnonzero((rows >= span.start) & (rows < span.stop))
             own = None if rows is None else rows[place] - span.start
             if own is None or own.size:
                 places.append(place)
-                tasks.append(dask.delayed(_take_chunk)(chunk, shared, _Sealed(own)))
+                tasks.append(_Call("take", own, columns).task(chunk))
         for place, part in zip(places, _compute(tasks), strict=True):
             taken[place] = part
         return taken
 
-    def _tasks(self, task: Callable[..., Any], function: Callable[..., Any], per_row: Sequence[Any]) -> list[Any]:
-        """One task a chunk. The function travels once, and each task carries only its own rows of `per_row`."""
-        shared = _sealed(function)
-        return [dask.delayed(task)(chunk, shared, _Sealed(parts(per_row, rows))) for chunk, rows in self._chunks]
+    def _tasks(self, method: str, function: Callable[..., Any], per_row: Sequence[Any]) -> list[Any]:
+        """One task a chunk, which carries only its own rows of `per_row`."""
+        return [_Call(method, function, *parts(per_row, rows)).task(chunk) for chunk, rows in self._chunks]
 
 
-class _Sealed:
-    """A value that Dask passes on as it is, without searching it for tasks."""
+class _Call:
+    """A method of a chunk's own storage, with arguments that Dask passes on without searching them for tasks."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, method: str, *arguments: Any) -> None:
+        self.method, self.arguments = method, arguments
 
+    def task(self, chunk: Any) -> Any:
+        return dask.delayed(_Call.read_chunk, pure=False)(self, chunk)
 
-def _sealed(value: Any) -> Any:
-    """One node of the graph, for a value that all tasks share."""
-    return dask.delayed(_Sealed(value), traverse=False, pure=False)
-
-
-def _map_chunk(chunk: Any, function: _Sealed, per_row: _Sealed) -> list[Any]:
-    return list(as_storage(chunk).map(function.value, *per_row.value))
-
-
-def _sum_chunk(chunk: Any, function: _Sealed, per_row: _Sealed) -> Any:
-    return as_storage(chunk).sum(function.value, *per_row.value)
-
-
-def _take_chunk(chunk: Any, columns: _Sealed, rows: _Sealed) -> Array:
-    return as_storage(chunk).take(rows.value, columns.value)
+    def read_chunk(self, chunk: Any) -> Any:
+        result = getattr(as_storage(chunk), self.method)(*self.arguments)
+        return list(result) if self.method == "map" else result
 
 
 def _compute(tasks: list[Any]) -> tuple[Any, ...]:
