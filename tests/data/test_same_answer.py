@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from storages import STORAGES
 
 import regem
@@ -64,3 +65,15 @@ def test_the_paths_of_large_data_give_it_too(job, storage, tmp_path, request):
     expected = reference(job)
     request.getfixturevalue("tiny_limits")
     assert_same(answer(job, STORAGES[storage](JOBS[job][1].X, tmp_path)), expected)
+
+
+@pytest.mark.parametrize("job", ["regression", "clustering", "missing"])
+def test_a_wide_sparse_matrix_is_never_made_dense(job, monkeypatch):
+    sizes, toarray = [], sparse.csr_array.toarray
+    monkeypatch.setattr(sparse.csr_array, "toarray", lambda X: sizes.append(np.prod(X.shape)) or toarray(X))
+    monkeypatch.setattr("regem.starts.clusters.sample.SAMPLE_ENTRIES", 2**17)
+    estimator, data, _ = JOBS[job]
+    rare = sparse.random_array((len(data.X), 40_000), density=0.01, rng=np.random.default_rng(0))
+    X = sparse.csr_array(sparse.hstack([getattr(data, "X_complete", data.X), rare]))
+    assert estimator().fit(X, getattr(data, "y", None)).support_[: data.X.shape[1]].any()
+    assert 0 < max(sizes) < np.prod(X.shape) / 4
