@@ -212,10 +212,8 @@ def test_a_table_past_a_limit_is_refused(fit, limit, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(("n_rows", "n_components"), [(9, 1), (40, 2)])
-def test_unpenalised_components_with_too_few_rows_get_no_finding(n_rows, n_components):
+def test_unpenalised_components_with_too_few_rows_get_no_finding():
     generator = np.random.default_rng(0)
-    result = fit_and_infer(
-        generator.normal(size=(n_rows, 8)), generator.normal(size=n_rows), n_components, penalty=None
-    )
-    assert (result.p_value == 1).all()
+    X, y = generator.normal(size=(32, 8)), generator.normal(size=32)
+    assert (fit_and_infer(X, y, 2, penalty=None).p_value == 1).all()
+    assert (fit_and_infer(X[:10], y[:10], 1, penalty=None).p_value < 1).all()

@@ -181,7 +181,9 @@ def _setup(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> S
     """The table as the fit saw it, with the covariate model and the background that the fit came to."""
     setup = Setup.of(storage, rows, mixture._options()._replace(covariate_model="independent"))
     covariates, background = mixture.covariates_, mixture.background_
-    design = fill(Design(storage, covariates.center, covariates.scale, covariates.missing.any()), covariates.model)
+    design = fill(
+        Design(storage, covariates.center, covariates.scale, bool(covariates.missing.any())), covariates.model
+    )
     setup = replace(setup, design=design, covariates=covariates)
     if background is not None:
         return replace(setup, bulk=Bulk(background[0] - setup.shift, *background[1:]))
