@@ -15,7 +15,6 @@ from regem.models.base import QuadraticModel
 from regem.paper.checks import check_problem, check_quadratic, check_steps
 from regem.penalties.base import Penalty
 from regem.schedule import Schedule
-from regem.solvers.quadratic import Quadratic
 
 
 @dataclass(frozen=True)
@@ -104,22 +103,23 @@ def regularized_em(
 
 
 class _Statistics(NamedTuple):
-    """The paper's loop takes T steps whatever the likelihood does, so its models need not compute one."""
+    """The step's rows. The paper's loop takes T steps whatever the likelihood does, so its models need not give one."""
 
-    quadratic: Quadratic
+    block: Block
     log_likelihood: float = 0.0
 
 
 class _Adapter(NamedTuple):
-    """A `QuadraticModel` as the loop sees it: the parameters are β alone, and the statistics are the quadratic."""
+    """A `QuadraticModel` as the loop sees it. The E-step waits for the surrogate, since β_T needs none."""
 
     model: QuadraticModel
 
     def statistics(self, coef: Array, block: Block) -> _Statistics:
-        return _Statistics(check_quadratic(self.model.quadratic(coef, block.X, block.y), self.model, coef))
+        return _Statistics(block)
 
     def surrogate(self, coef: Array, statistics: _Statistics) -> Surrogate:
-        return Surrogate(statistics.quadratic, coef)
+        quadratic = self.model.quadratic(coef, statistics.block.X, statistics.block.y)
+        return Surrogate(check_quadratic(quadratic, self.model, coef), coef)
 
     def update(self, previous: Array, statistics: _Statistics, coef: Array) -> Array:
         return coef
