@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
-_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz"},
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,  # No loop is passed as a value, so none needs that entry point compiled.
+}
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:

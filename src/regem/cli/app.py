@@ -1,5 +1,7 @@
 """The `regem` command, and how it fails: one line, and a status that is not zero."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -17,6 +19,9 @@ Examples:
   regem cluster genes.tsv --transpose --transform log1p --out results
   regem predict results/model.npz new.csv --out predictions.csv
 """
+
+# Imports and compilation make many objects and little garbage, so the collector looks only after this many new ones.
+COLLECTION_THRESHOLD = 100_000
 
 
 def _one_line(error: Exception) -> str:
@@ -52,6 +57,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="regem")
 def main() -> None:
     """Find hidden groups in wide data."""
+    gc.set_threshold(COLLECTION_THRESHOLD)
+    atexit.register(gc.freeze)  # The libraries' objects need no last collection.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A column's name that the terminal's encoding lacks must not end the run.
         sys.stdout.reconfigure(errors="backslashreplace")

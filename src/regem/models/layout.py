@@ -88,7 +88,7 @@ class Layout:
         index = self.index[:, kept]
         free, position = np.unique(index, return_inverse=True)
         groups = None if self.groups is None else self.groups[free]
-        return Layout(position.reshape(index.shape), self.signs[:, kept], self.factors[free], groups)
+        return Layout(position.reshape(index.shape), self.signs.take(kept, axis=1), self.factors[free], groups)
 
     def boundaries(self) -> Array | None:
         """Where each group of free coefficients begins, and the end of the last."""

@@ -1,5 +1,7 @@
 """Principal components and k-means for small local arrays, where the search calls them dozens of times."""
 
+import math
+
 import numpy as np
 import scipy.linalg
 
@@ -13,6 +15,8 @@ LLOYD_STEPS = 25
 LLOYD_TOLERANCE = 1e-3
 # Each k-means++ seed is the best of this many draws, which avoids most poor optima with many clusters.
 SEED_DRAWS = 3
+# The squared distance of every row before there is a centre.
+FAR = 1e30
 
 
 def principal_scores(values: Array, n_scores: int, rng: np.random.Generator) -> Array:
@@ -36,63 +40,82 @@ def _exact_scores(values: Array, n_scores: int, tall: bool) -> Array:
 def k_means(points: Array, n_clusters: int, n_starts: int, rng: np.random.Generator) -> Array:
     """The labels of the best of `n_starts` runs of Lloyd's algorithm from greedy k-means++ seeds."""
     draws = rng.random((n_starts, n_clusters, SEED_DRAWS))
-    return _best_run(np.array(points.T, dtype=np.float32, order="C"), draws)
+    labels, inertias = np.zeros((n_starts, len(points)), dtype=np.int64), np.empty(n_starts)
+    _lloyd(np.array(points.T, dtype=np.float32, order="C"), draws, labels, inertias)
+    return labels[inertias.argmin()]
+
+
+# These are plain loops over arrays of few types, since every NumPy function in them would add to the first compilation.
 
 
 @compiled
-def _squared_distances(coordinates: Array, centre: Array) -> Array:
-    distances = np.zeros(coordinates.shape[1], dtype=np.float32)
-    for axis in range(len(centre)):
-        position = centre[axis]
+def _measure(coordinates: Array, centres: Array, cluster: int, distances: Array) -> None:
+    """Write each row's squared distance from the cluster's centre."""
+    for row in range(len(distances)):
+        distances[row] = 0
+    for axis in range(len(coordinates)):
+        position = centres[cluster, axis]
         for row in range(len(distances)):
-            distances[row] += (coordinates[axis, row] - position) ** 2
-    return distances
+            difference = coordinates[axis, row] - position
+            distances[row] += difference * difference
 
 
 @compiled
-def _seeds(coordinates: Array, draws: Array) -> Array:
+def _seed(coordinates: Array, draws: Array, centres: Array, nearest: Array, distances: Array) -> None:
+    """Write the centres: rows drawn in proportion to their squared distance from the earlier ones."""
     n_axes, n_rows = coordinates.shape
-    centres = np.empty((len(draws), n_axes), dtype=np.float32)
-    nearest = np.full(n_rows, 1e30, dtype=np.float32)
-    for cluster in range(len(draws)):
-        chances, best = np.cumsum(nearest), nearest
-        for trial in range(SEED_DRAWS if cluster else 1):
-            row = min(np.searchsorted(chances, draws[cluster, trial] * chances[-1]), n_rows - 1)
-            centre = coordinates[:, row].copy()
-            distances = np.minimum(nearest, _squared_distances(coordinates, centre))
-            if trial == 0 or distances.sum() < best.sum():
-                best = distances
-                for axis in range(n_axes):
-                    centres[cluster, axis] = centre[axis]
-        nearest = best
-    return centres
-
-
-@compiled
-def _best_run(coordinates: Array, draws: Array) -> Array:
-    n_axes, n_rows = coordinates.shape
-    best_labels, best_inertia = np.zeros(n_rows, dtype=np.int64), 1e300
-    for start in range(len(draws)):
-        centres = _seeds(coordinates, draws[start])
-        labels, inertia = np.zeros(n_rows, dtype=np.int64), 1e300
-        for _ in range(LLOYD_STEPS):
-            nearest = np.full(n_rows, 1e30, dtype=np.float32)
-            for cluster in range(len(centres)):
-                distances = _squared_distances(coordinates, centres[cluster])
-                for row in range(n_rows):
-                    labels[row] = cluster if distances[row] < nearest[row] else labels[row]
-                    nearest[row] = min(nearest[row], distances[row])
-            previous, inertia = inertia, float(nearest.sum())
-            if inertia > (1 - LLOYD_TOLERANCE) * previous:
-                break
-            sums, sizes = np.zeros_like(centres), np.zeros(len(centres))
+    for row in range(n_rows):
+        nearest[row] = FAR
+    total = n_rows * FAR
+    for cluster in range(len(centres)):
+        n_draws, best, least = SEED_DRAWS if cluster else 0, 0, math.inf
+        for trial in range(n_draws + 1):
+            chosen = best  # The last turn takes the best draw again.
+            if trial < n_draws or not cluster:
+                chosen, left = 0, draws[cluster, trial] * total - nearest[0]
+                while left > 0 and chosen < n_rows - 1:
+                    chosen += 1
+                    left -= nearest[chosen]
+            for axis in range(n_axes):
+                centres[cluster, axis] = coordinates[axis, chosen]
+            _measure(coordinates, centres, cluster, distances)
+            inertia = 0.0
             for row in range(n_rows):
-                sizes[labels[row]] += 1
+                distances[row] = distances[row] if distances[row] < nearest[row] else nearest[row]
+                inertia += distances[row]
+            if inertia < least:
+                best, least = chosen, inertia
+        nearest, distances, total = distances, nearest, least
+
+
+@compiled
+def _lloyd(coordinates: Array, draws: Array, labels: Array, inertias: Array) -> None:
+    """Write the labels and the inertia of each run."""
+    (n_axes, n_rows), n_clusters = coordinates.shape, draws.shape[1]
+    centres, sums = np.empty((n_clusters, n_axes), np.float32), np.empty((n_clusters, n_axes + 1), np.float32)
+    work = np.empty((2, n_rows), np.float32)
+    nearest, distances = work[0], work[1]
+    for start in range(len(draws)):
+        _seed(coordinates, draws[start], centres, nearest, distances)
+        own, inertia = labels[start], math.inf
+        for _ in range(LLOYD_STEPS):
+            for cluster in range(n_clusters):
+                _measure(coordinates, centres, cluster, distances)
+                for row in range(n_rows):
+                    closer = (cluster == 0) | (distances[row] < nearest[row])
+                    own[row], nearest[row] = (cluster, distances[row]) if closer else (own[row], nearest[row])
+                for axis in range(n_axes + 1):
+                    sums[cluster, axis] = 0
+            previous, inertia = inertia, 0.0
+            for row in range(n_rows):
+                inertia += nearest[row]
+            if inertia >= (1 - LLOYD_TOLERANCE) * previous:
+                break
+            for row in range(n_rows):
+                sums[own[row], n_axes] += 1
                 for axis in range(n_axes):
-                    sums[labels[row], axis] += coordinates[axis, row]
-            for cluster in range(len(centres)):
-                for axis in range(n_axes if sizes[cluster] else 0):
-                    centres[cluster, axis] = sums[cluster, axis] / sizes[cluster]
-        if inertia < best_inertia:
-            best_labels, best_inertia = labels, inertia
-    return best_labels
+                    sums[own[row], axis] += coordinates[axis, row]
+            for cluster in range(n_clusters):
+                for axis in range(n_axes if sums[cluster, n_axes] else 0):
+                    centres[cluster, axis] = sums[cluster, axis] / sums[cluster, n_axes]
+        inertias[start] = inertia
