@@ -19,8 +19,7 @@ from regem.selection.held_out import held_out
 from regem.selection.setup import CONCAVITY, Setup, without
 from regem.selection.strength import Choice, best_on_path, denser_if_better, equivalent_alpha
 from regem.selection.tails import HEAVY_TAIL_FAINTNESS, has_heavy_tails
-from regem.starts.ladder import first_rung
-from regem.starts.search import Search
+from regem.starts.ladder import first_rung, search_for
 
 logger = logging.getLogger(__name__)
 
@@ -75,10 +74,10 @@ class Result(NamedTuple):
 
 def start_from_memberships(setup: Setup, memberships: Array) -> tuple[Array, Parameters]:
     """The working set and parameters that fit given responsibilities."""
-    task, single = setup.starting_task(memberships.shape[1]), first_rung(setup).fit
+    search, single = search_for(setup, memberships.shape[1]), first_rung(setup).fit
+    task = without(search.task, setup.suspects)
     start = task.model.on(single.columns).copies(single.parameters, np.zeros(memberships.shape[1], dtype=np.intp))
-    search = Search(without(task, setup.suspects), setup.level, setup.n_candidates)
-    fit = search.from_memberships(single.columns, start, memberships)
+    fit = replace(search, task=task).from_memberships(single.columns, start, memberships)
     return fit.columns, fit.parameters
 
 

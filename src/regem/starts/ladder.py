@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.design import Design
 from regem.models.hidden import hidden_variance
+from regem.models.layout import Layout
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
 from regem.selection.components import Rung, choose
@@ -34,8 +35,10 @@ MOST_ROWS = 50_000
 COARSE_TOLERANCE = 0.5
 # A gain so large that no better fit of the parent could make it up.
 CLEAR_GAIN = 50.0
-# The most starts for the number of components asked for.
-MOST_STARTS = 50
+# The most starts for the number of components asked for is this number over the rows of a component, within these
+# bounds. With many rows a subgroup that exists is found at once.
+STARTS_TIMES_ROWS = 7500
+STARTS = (14, 60)
 # The same for a rung on the way there, which need only be a fair start for the next, and for each rung of "auto"
 # after the second: by then most of y is explained, and one component more stands out or is not there.
 FEW_STARTS = 6
@@ -60,7 +63,7 @@ def climb_to(n_components: int, setup: Setup, first: Candidate, generator: np.ra
     while len(rungs) < n_components - 1:
         rungs.append(next_rung(setup, rungs[-1], FEW_STARTS, False, generator))
     for parent in reversed(rungs[: n_components - 1]):
-        best = next_rung(setup, parent, n_init or MOST_STARTS, n_init is not None, generator)
+        best = next_rung(setup, parent, n_init or _most_starts(setup, n_components), n_init is not None, generator)
         if not _is_junk(setup, best, parent):
             return Start(best.fit, None)
     return Start(_single(setup, first).fit, None)
@@ -71,7 +74,7 @@ def climb_to_best(setup: Setup, first: Candidate, generator: np.random.Generator
 
     def rungs() -> Iterator[Rung[Fit]]:
         best, n_init = _single(setup, first), setup.options.n_init
-        for n_starts in chain([MOST_STARTS], repeat(FEW_STARTS)):
+        for n_starts in chain([_most_starts(setup, 2)], repeat(FEW_STARTS)):
             yield Rung(best.fit, best.score if best.sound else -np.inf, partial(_has_subgroups, setup, best.fit))
             if best.fit.parameters.weights.size >= setup.most_identified:
                 return
@@ -101,6 +104,10 @@ def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, gener
     found = best.fit._replace(columns=pool[best.fit.columns])
     columns = np.union1d(found.support, support) if setup.penalised else pool
     return after.judge(after.task.grow(columns, found.on(columns), schedule, 9, COARSE_TOLERANCE, 3))
+
+
+def _most_starts(setup: Setup, n_components: int) -> int:
+    return int(np.clip(STARTS_TIMES_ROWS * n_components // setup.design.shape[0], *STARTS))
 
 
 def _single(setup: Setup, first: Candidate) -> Candidate:
@@ -135,7 +142,8 @@ def _has_subgroups(setup: Setup, fit: Fit) -> bool:
 
 
 def search_for(setup: Setup, n_components: int) -> Search:
-    return Search(setup.starting_task(n_components), setup.level, setup.n_candidates)
+    joint = partial(Layout.of, setup.options.structure._replace(joint=True), n_components, setup.level)
+    return Search(setup.starting_task(n_components), setup.level, setup.n_candidates, cache(joint))
 
 
 def _pool(task: Task, fit: Fit, n_rows: int) -> Array:
@@ -160,4 +168,5 @@ def _samples(setup: Setup, size: int, generator: np.random.Generator) -> Iterato
 
 def _narrowed(search: Search, design: Design, rows: Array | None, pool: Array) -> Search:
     task = search.task
-    return replace(search, task=Task(design, task.rows if rows is None else task.rows.rows(rows), task.model.on(pool)))
+    narrow = Task(design, task.rows if rows is None else task.rows.rows(rows), task.model.on(pool))
+    return replace(search, task=narrow, joint_layout=cache(lambda: search.joint_layout().on(pool)))

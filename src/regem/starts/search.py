@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from scipy.special import ndtri
 
 from regem.arrays import Array
 from regem.em import Stop
+from regem.models.layout import Layout
 from regem.models.regression import Parameters
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
@@ -19,11 +21,37 @@ from regem.starts.splits import Split, splits
 
 logger = logging.getLogger(__name__)
 
-# A start's residuals are mostly signal, so at the full penalty no column could enter. Starts explore at these shares of
-# it in turn, with a penalty that is only mildly concave so that they do not fit the noise.
-EXPLORING_SHARES = (0.45, 0.45, 0.33, 0.33, 0.55, 0.38, 0.27)
-EXPLORING_CONCAVITY = 4.0
-IMPROVING_SHARE = 0.3
+
+class Recipe(NamedTuple):
+    """How a start explores: at what share of the full penalty, with what concavity, and for how many steps.
+
+    With `joint`, a column enters all components or none.
+    """
+
+    share: float
+    concavity: float
+    steps: int
+    joint: bool = False
+
+
+# A start's residuals are mostly signal, so at the full penalty no column could enter. Starts explore under a lighter
+# one, by these recipes in turn. A mildly concave penalty is quick. The lasso is slow, but commits to no column early,
+# and solves problems with so few rows that the first never does. Joint ones pool the evidence of
+# components that use the same columns.
+QUICK = Recipe(0.45, 4.0, 12)
+RECIPES = (
+    QUICK,
+    QUICK,
+    Recipe(0.33, 4.0, 12),
+    Recipe(0.55, 4.0, 12),
+    Recipe(0.3, math.inf, 30, joint=True),
+    Recipe(0.36, math.inf, 30),
+    Recipe(0.3, math.inf, 30, joint=True),
+    Recipe(0.25, math.inf, 24),
+    Recipe(0.4, 4.0, 15, joint=True),
+)
+# The recipe by which an end point explores again.
+AGAIN = Recipe(0.3, math.inf, 12)
 # Many moderate coefficients hide each other in the noise level. Where the rows leave room for noise columns, some
 # starts explore under a lighter penalty still, and for longer. So does an end point with CROWDED coefficients under
 # MARGINAL times the size at which they enter.
@@ -33,8 +61,7 @@ LEAST_SHARE = 0.05
 DENSE_STEPS = 40
 MARGINAL = 2.0
 CROWDED = 2
-# EM steps of a start under the lighter and the full penalty, and between revisions of the working set.
-EXPLORING_STEPS = 12
+# EM steps of a start under the full penalty, and between revisions of the working set.
 SETTLING_STEPS = 12
 ROUND_STEPS = 3
 # The schedule's κ on the way from the lighter penalty to the full one.
@@ -49,15 +76,15 @@ ROUGH_TOLERANCE = 0.05
 # Two end points are the same if their criteria and their mixing weights are this close.
 SAME_SCORE = 1.0
 SAME_WEIGHTS = 0.01
-# The winner must be reached this often to end the search. Without a penalty, end points of nearly equal likelihood
-# are common, and starts are cheap.
-REPEATS = 2
+# Without a penalty, end points of nearly equal likelihood are common and starts are cheap. The winner must be reached
+# this often to end the search.
 UNPENALISED_REPEATS = 5
 # A gain of this much over one component fewer is no accident.
 DECISIVE_GAIN = 10.0
-# A decisive winner also ends the search by outlasting PATIENCE/gain further starts: the larger the gain, the less
-# likely that it is a near miss.
+# Otherwise a decisive winner ends the search by outlasting PATIENCE/gain further starts: the larger the gain, the less
+# likely that it is a near miss. A start that reaches it again counts as this many more.
 PATIENCE = 300.0
+REPEAT_WORTH = 3
 
 
 class Candidate(NamedTuple):
@@ -70,22 +97,25 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class Search:
-    """Starts for one number of components. `level` is the full strength, and 0 for a fit with no penalty."""
+    """Starts for one number of components. `level` is the full strength, and 0 for a fit with no penalty.
+
+    `joint_layout` makes the task's layout for joint recipes, which few searches get to.
+    """
 
     task: Task
     level: float
     n_candidates: int
+    joint_layout: Callable[[], Layout]
 
     def best_split(
         self, parent_task: Task, parent: Candidate, n_starts: int, exact: bool, generator: np.random.Generator
     ) -> Candidate:
         """The best of `n_starts` splits of `parent`. Unless that number is `exact`, a clear winner ends them early."""
         found: list[Candidate] = []
-        shares = [*EXPLORING_SHARES[:3], min(self._lightest_share, EXPLORING_SHARES[3]), *EXPLORING_SHARES[4:]]
-        starts = zip(splits(parent_task, parent.fit, generator), cycle(shares))
-        for split, share in islice(starts, n_starts):
+        recipes = [*RECIPES[:2], self._lightened(RECIPES[2]), *RECIPES[3:]]
+        for split, recipe in islice(zip(splits(parent_task, parent.fit, generator), cycle(recipes)), n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
-            found.append(self._from_split(parent.fit, split, share))
+            found.append(self._from_split(parent.fit, split, recipe))
             if not exact and self._is_settled(found, parent):
                 break
         return self.improve(self._winner(found))
@@ -108,7 +138,8 @@ class Search:
             return False
         if not self.level:
             return sum(same) >= UNPENALISED_REPEATS
-        return sum(same) >= REPEATS or len(found) - 1 - same.index(True) >= max(2, PATIENCE / gain)
+        outlasted = len(found) - 1 - same.index(True)
+        return outlasted + REPEAT_WORTH * (sum(same) - 1) >= max(2, PATIENCE / gain)
 
     def improve(self, best: Candidate) -> Candidate:
         """Explore again from an end point, under a light lasso, for as long as that helps.
@@ -117,27 +148,26 @@ class Search:
         """
         while self.level:
             crowded = count_sizes(self.task, best.fit, self.level, 0, MARGINAL) >= CROWDED
-            share = min(IMPROVING_SHARE, self._lightest_share if crowded else 1)
-            again = self.explore(best.fit.columns, best.fit.parameters, share, math.inf)
+            again = self.explore(*best.fit[:2], self._lightened(AGAIN) if crowded else AGAIN)
             if _rank(again) <= (best.sound, best.score + SAME_SCORE):
                 break
             best = again
         return best
 
-    def explore(self, columns: Array, start: Parameters, share: float, concavity: float) -> Candidate:
-        """EM under a share of the penalty, and then as the schedule takes it to the full one."""
-        light = share * self.level
-        steps = EXPLORING_STEPS if share >= min(EXPLORING_SHARES) else DENSE_STEPS
-        task = self.task.with_model(concavity=concavity) if self.level else self.task
-        fit = task.grow(columns, start, Schedule.toward(light), steps, ROUGH_TOLERANCE, ROUND_STEPS)
+    def explore(self, columns: Array, start: Parameters, recipe: Recipe) -> Candidate:
+        """EM under a lighter penalty, and then as the schedule takes it to the full one."""
+        light = recipe.share * self.level
+        task = self.task.with_model(concavity=recipe.concavity) if self.level else self.task
+        task = task.with_model(layout=self.joint_layout()) if self.level and recipe.joint else task
+        fit = task.grow(columns, start, Schedule.toward(light), recipe.steps, ROUGH_TOLERANCE, ROUND_STEPS)
         schedule = Schedule.toward(self.level, light, SETTLING_RATE)
         return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, ROUND_STEPS + 1))
 
-    @property
-    def _lightest_share(self) -> float:
-        """The share of the penalty at which noise columns would use up NOISE_ROOM of a component's rows."""
+    def _lightened(self, recipe: Recipe) -> Recipe:
+        """The recipe at the share where noise columns would use NOISE_ROOM of a component's rows, if it is less."""
         room = min(NOISE_ROOM * self.task.n_rows / self.task.model.n_components, MOST_NOISE_COLUMNS)
-        return max(LEAST_SHARE, -ndtri(min(0.5, room / (2 * self.n_candidates + 1))) / (self.level or 1))
+        share = max(LEAST_SHARE, -ndtri(min(0.5, room / (2 * self.n_candidates + 1))) / (self.level or 1))
+        return recipe._replace(share=share, steps=DENSE_STEPS) if share < recipe.share else recipe
 
     def judge(self, fit: Fit) -> Candidate:
         return Candidate(is_sound(self.task, fit), extended_bic(self.task, fit, self.n_candidates), fit)
@@ -145,16 +175,16 @@ class Search:
     def from_memberships(self, columns: Array, start: Parameters, memberships: Array) -> Fit:
         """M-steps with the responsibilities held fixed."""
         held = self.task.with_memberships(memberships)
-        schedule = Schedule.toward(min(EXPLORING_SHARES[0], self._lightest_share) * self.level)
+        schedule = Schedule.toward(self._lightened(QUICK).share * self.level)
         return held.grow(columns, start, schedule, HELD_STEPS, ROUGH_TOLERANCE, 1)
 
-    def _from_split(self, parent: Fit, split: Split, share: float) -> Candidate:
+    def _from_split(self, parent: Fit, split: Split, recipe: Recipe) -> Candidate:
         columns = np.union1d(parent.columns, split.columns)
         order = np.append(np.arange(parent.parameters.weights.size), split.parent)
         start = self.task.model.on(columns).copies(parent.on(columns), order)
         held = self.task.with_memberships(split.memberships)
-        first = held.run(columns, start, Schedule.toward(share * self.level), 1, None)
-        return self.explore(columns, first.parameters, share, EXPLORING_CONCAVITY)
+        first = held.run(columns, start, Schedule.toward(recipe.share * self.level), 1, None)
+        return self.explore(columns, first.parameters, recipe)
 
 
 def _rank(candidate: Candidate) -> tuple[bool, float]:

@@ -13,8 +13,9 @@ from regem.models.row_terms import with_offset
 from regem.selection.columns import Fit, Task
 from regem.starts.screening import split_directions, spread_signal
 
-# Directions found for each component.
-DIRECTIONS = 24
+# Directions sought for each component at first, and once the best of those have failed.
+DIRECTIONS = 16
+MORE_DIRECTIONS = 128
 # Two directions whose projections correlate beyond this give the same start.
 SAME_DIRECTION = 0.8
 # The log-odds of a split, for a row one standard deviation out in both its residual and its projection.
@@ -98,17 +99,21 @@ def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterat
     tame = e * ~residuals.wild
     slopes = np.abs(fit.parameters.coef[parent, 1:])
     leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
-    directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS)
-    repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
-    along = [(SHARPNESS * tame * u, np.flatnonzero(v)) for v, u in zip(directions, projections, strict=True)]
-    along = [split for split, skip in zip(along, repeated, strict=True) if not skip]
-    yield along[0]
+
+    def along(count: int) -> list[tuple[Array, Array]]:
+        directions, projections = split_directions(task.design, spread_signal(e, weights), leading, count)
+        repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
+        distinct = zip(directions[~repeated], projections[~repeated], strict=True)
+        return [(SHARPNESS * tame * projection, np.flatnonzero(direction)) for direction, projection in distinct]
+
+    first = along(DIRECTIONS)
+    yield first[0]
     yield np.where(_tail(e, weights, residuals.wild), CERTAIN, -CERTAIN), none
-    yield from along[1:3]
+    yield from first[1:3]
     yield 2 * SHARPNESS * tame, none
     for column in leading[:2]:
         yield 2 * SHARPNESS * np.nan_to_num(task.design.take(None, np.array([column]))[:, 0]), none
-    yield from along[3:]
+    yield from along(MORE_DIRECTIONS)
 
 
 def _tail(e: Array, weights: Array, wild: Array) -> Array:
