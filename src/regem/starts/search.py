@@ -44,6 +44,8 @@ RECIPES = (
     QUICK,
     Recipe(0.33, 4.0, 12),
     Recipe(0.55, 4.0, 12),
+    QUICK,
+    QUICK,
     Recipe(0.3, math.inf, 30, joint=True),
     Recipe(0.36, math.inf, 30),
     Recipe(0.3, math.inf, 30, joint=True),
