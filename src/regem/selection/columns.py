@@ -20,7 +20,7 @@ LEAST_ENTERING = 12
 
 
 class Fit(NamedTuple):
-    """Parameters on a working set. The lists have one entry an EM step."""
+    """Parameters on a working set. The lists have one entry an EM step. `pull` is that of the last check, if any."""
 
     columns: Array
     parameters: Parameters
@@ -28,6 +28,7 @@ class Fit(NamedTuple):
     stop: Stop
     strengths: list[float]
     log_likelihoods: list[float]
+    pull: Array | None = None
 
     @property
     def support(self) -> Array:
@@ -96,7 +97,7 @@ class Task:
             if columns.size < self.design.shape[1]:
                 pull = self.pull(fit, strengths[-1], source)
                 complete = not worst_violators(pull, columns, 1).size
-                columns = self.widen(fit, pull)
+                columns, fit = self.widen(fit, pull), fit._replace(pull=pull)
             else:
                 complete = True
             if complete and fit.stop is Stop.CONVERGED:

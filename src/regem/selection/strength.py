@@ -161,7 +161,7 @@ def _probe_gain(sparse: Choice, held: HeldOut) -> float:
     It is net of what the convex penalty would at least cost: log(p/s), up to 1, for each coefficient now unshrunk.
     """
     task, fit = _frozen(sparse).with_memberships(held.memberships), sparse.fit
-    pull = task.pull(fit, sparse.strength)
+    pull = task.pull(fit, sparse.strength) if fit.pull is None else fit.pull
     outside = np.sort(pull[np.isfinite(pull)])[::-1]
     if not outside.size or outside[0] == 0:
         return DENSE_MARGIN * count_sizes(*sparse, 0, sparse.task.model.concavity)

@@ -31,7 +31,8 @@ ROWS_PER_COMPONENT = 800
 ROWS_PER_COLUMN = 10
 ROW_GROWTH = 5
 MOST_ROWS = 50_000
-# A rung's run on the whole table ends when its log-likelihood moves by less than this.
+# A rung's run on the whole table ends after this many steps, or when its log-likelihood moves by less than this.
+RUNG_STEPS = 6
 COARSE_TOLERANCE = 0.5
 # A gain so large that no better fit of the parent could make it up.
 CLEAR_GAIN = 50.0
@@ -103,7 +104,7 @@ def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, gener
         n_starts = n_starts if exact else max(FEW_STARTS, n_starts // ROW_GROWTH)
     found = best.fit._replace(columns=pool[best.fit.columns])
     columns = np.union1d(found.support, support) if setup.penalised else pool
-    return after.judge(after.task.grow(columns, found.on(columns), schedule, 9, COARSE_TOLERANCE, 3))
+    return after.judge(after.task.grow(columns, found.on(columns), schedule, RUNG_STEPS, COARSE_TOLERANCE, RUNG_STEPS))
 
 
 def _most_starts(setup: Setup, n_components: int) -> int:
