@@ -27,6 +27,7 @@ _thread_pools = cache(ThreadpoolController)
 class EMEstimator(BaseEstimator):
     """The base of the estimators. Subclasses take the options annotated here."""
 
+    penalty: str | None
     alpha: float | str
     init: Any
     n_init: int | str
@@ -54,29 +55,54 @@ class EMEstimator(BaseEstimator):
     def _fitting(self) -> Iterator[np.random.Generator]:
         """Check the common options, forget an earlier fit, and give a private generator.
 
-        Inside, progress goes to standard error if `verbose`, and BLAS has one thread: EM's products are small or bound
-        by memory, so that more threads only wait for each other.
+        If the block fails or is interrupted, the earlier fit comes back. Inside, progress goes to standard error if
+        `verbose`, and BLAS has one thread: EM's products are small or bound by memory, so that more threads only wait
+        for each other.
         """
-        if hasattr(self, "n_components"):
-            check_number("n_components", self.n_components, 1, MOST_COMPONENTS, integer=True, auto=True)
+        self._check_common_options()
+        generator = private_generator(self.random_state)
+        earlier = self._forget()
+        try:
+            with _progress_shown(bool(self.verbose)), _thread_pools().limit(limits=1, user_api="blas"):
+                yield generator
+        except BaseException:
+            self._forget()
+            self.__dict__.update(earlier)
+            raise
+
+    def _check_common_options(self) -> None:
+        n_components = getattr(self, "n_components", 1)
+        check_number("n_components", n_components, 1, MOST_COMPONENTS, integer=True, auto=True)
         check_number("alpha", self.alpha, 0, auto=True)
         check_number("n_init", self.n_init, 1, MOST_STARTS, integer=True, auto=True)
         check_number("max_iter", self.max_iter, 1, MOST_ITERATIONS, integer=True)
         check_number("tol", self.tol, 0)
         check_flag("robust", self.robust)
-        generator = private_generator(self.random_state)
-        self._forget()
-        with _progress_shown(bool(self.verbose)), _thread_pools().limit(limits=1, user_api="blas"):
-            yield generator
+        check_flag("symmetric", symmetric := getattr(self, "symmetric", False))
+        if symmetric and n_components != 2:
+            raise ValueError(f"symmetric=True needs n_components=2; got {n_components!r}.")
+        if self.penalty is None and self.alpha != "auto":
+            raise ValueError("alpha has no effect with penalty=None. Choose a penalty, or leave alpha out.")
+        if self.init is not None and n_components == "auto":
+            raise ValueError("init fixes the number of components, so n_components cannot be 'auto'.")
+        if isinstance(self.init, EMEstimator) and not self.init.__sklearn_is_fitted__():
+            raise ValueError("init is a model that is not fitted.")
+
+    def _check_columns_of_init(self) -> None:
+        """A start's coefficients are taken by position, so its columns must be those of X."""
+        ours, theirs = (getattr(model, "feature_names_in_", None) for model in (self, self.init))
+        if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
+            raise ValueError("init was fitted to other columns than those of X, or to the same in another order.")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
 
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-            delattr(self, name)
+    def _forget(self) -> dict[str, Any]:
+        """Remove the fitted attributes, and give them."""
+        names = [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]
+        return {name: self.__dict__.pop(name) for name in names}
 
     def __sklearn_clone__(self) -> Self:
         """Cloning would otherwise unfit a model that is given as `init`."""

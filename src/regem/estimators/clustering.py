@@ -21,6 +21,7 @@ from regem.estimators.matrix import validate_matrix
 from regem.estimators.validation import (
     check_choice,
     check_number,
+    require_aligned,
     tuning_rows,
     validate_memberships,
     validate_rows,
@@ -156,7 +157,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         return tags
 
     def fit(
-        self, X: Any, y: Any = None, *, covariates: Any = None, sample_weight: Any = None, groups: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, covariates: Any = None, groups: Any = None
     ) -> Self:
         """Find the clusters.
 
@@ -164,6 +165,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         ----------
         X : array or table of shape (n, p)
         y : ignored
+            A pipeline passes it on. Covariates must be given by name.
         covariates : array or table of shape (n,) or (n, c), optional
             Known causes, such as batch, age or sex, whose effects are estimated together with the clusters.
         sample_weight : array of shape (n,), optional
@@ -173,18 +175,20 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         """
         with self._fitting() as generator:
             options = self._options()
+            if hasattr(y, "columns") and covariates is None:
+                warnings.warn("The second argument, y, is ignored. To adjust for it, write covariates=.", stacklevel=2)
             storage = validate_matrix(self, X, reset=True)
             self.covariate_levels_ = learn_levels(covariates, storage.shape[0])
             self.covariate_names_ = term_names(self.covariate_levels_)
-            rows = self._rows(storage, covariates, sample_weight, groups)
+            rows = self._rows(X, storage, covariates, sample_weight, groups)
             tuned = tuning_rows(rows, may_count=options.strength is not None)
             fit = fit_clusters(storage, tuned, options, generator, self._start(X, covariates, storage.shape[0]))
             self._keep(fit)
             assignment = assign(fit.clusters, storage, bool(fit.missing.any()), rows, self.robust)
-        self.labels_, self.outliers_ = assignment.probabilities.argmax(axis=1), assignment.wild > 0.5
-        self.log_likelihood_ = assignment.log_likelihood
-        self._record(fit.stop, fit.strengths, fit.log_likelihoods)
-        self._warn_of_empty_clusters()
+            self.labels_, self.outliers_ = assignment.probabilities.argmax(axis=1), assignment.wild > 0.5
+            self.log_likelihood_ = assignment.log_likelihood
+            self._record(fit.stop, fit.strengths, fit.log_likelihoods)
+            self._warn_of_empty_clusters()
         return self
 
     def predict(self, X: Any, *, covariates: Any = None, groups: Any = None) -> Array:
@@ -225,8 +229,6 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         check_choice("standardize", self.standardize, ("auto", True, False))
         check_choice("covariance_type", self.covariance_type, ("auto", "diag", "spherical"))
         check_number("n_factors", self.n_factors, 0, MOST_FACTORS, integer=True, auto=True)
-        if self.init is not None and self.n_components == "auto":
-            raise ValueError("init fixes the number of clusters: set n_components to that number, not to 'auto'.")
 
         def given(option: Any) -> Any:
             return None if option == "auto" else option
@@ -247,18 +249,19 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
     def _start(self, X: Any, covariates: Any, n_rows: int) -> Array | None:
         init = self.init
         if isinstance(init, SparseGaussianMixture):
-            check_is_fitted(init, msg="init is a model that is not fitted. Cloning drops a fit: pass its labels_.")
+            self._check_columns_of_init()
             init = init.predict_proba(X, covariates=covariates if init.covariate_levels_ else None)
         return None if init is None else validate_memberships(init, n_rows, int(self.n_components))
 
-    def _rows(self, storage: Storage, covariates: Any, sample_weight: Any, groups: Any) -> Block:
+    def _rows(self, X: Any, storage: Storage, covariates: Any, sample_weight: Any, groups: Any) -> Block:
+        require_aligned(X, covariates=covariates, sample_weight=sample_weight, groups=groups)
         known = encode_covariates(covariates, self.covariate_levels_, storage.shape[0])
         return validate_rows(storage.shape[0], sample_weight, groups)._replace(covariates=known)
 
     def _assign(self, X: Any, covariates: Any, sample_weight: Any, groups: Any) -> Assignment:
         check_is_fitted(self)
         storage = validate_matrix(self, X, reset=False)
-        rows = self._rows(storage, covariates, sample_weight, groups)
+        rows = self._rows(X, storage, covariates, sample_weight, groups)
         return assign(self._clusters, storage, require_finite(storage, allow_nan=True), rows, self.robust)
 
     def _keep(self, fit: ClusterFit) -> None:

@@ -13,6 +13,7 @@ from regem.estimators.stack import checked_shape, require_complete, stacked, val
 from regem.estimators.validation import (
     check_choice,
     check_flag,
+    require_aligned,
     tuning_rows,
     validate_memberships,
     validate_response,
@@ -160,6 +161,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         """
         with self._fitting() as generator:
             options = self._options()
+            require_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
             X = stacked(X)
             storage, self.shape_ = validate_stack(self, X, checked_shape(self.shape), reset=True)
             n_rows = storage.shape[0]
@@ -176,18 +178,13 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             self._adopt(problem, fit)
             self.support_ = self.coef_.any(axis=0).reshape(self.shape_ if np.ndim(X) == 3 else -1)
             self._label(self._predictive(storage, rows), rows)
-        self._record(fit.run.stop, fit.run.strengths, fit.run.log_likelihoods)
-        self._warn_if_emptied()
+            self._record(fit.run.stop, fit.run.strengths, fit.run.log_likelihoods)
+            self._warn_if_emptied()
         return self
 
     def _options(self) -> Options:
         check_choice("penalty", self.penalty, ("auto", "mcp", "nuclear", None))
-        check_flag("symmetric", self.symmetric)
         check_flag("equal_noise", self.equal_noise)
-        if self.symmetric and self.n_components != 2:
-            raise ValueError(f"symmetric=True needs n_components=2; got {self.n_components!r}.")
-        if self.penalty is None and self.alpha not in ("auto", 0):
-            raise ValueError(f"alpha={self.alpha} has no penalty to act on: penalty is None.")
         return Options(
             penalty=self.penalty,
             alpha=None if self.alpha == "auto" else float(self.alpha),
@@ -202,12 +199,9 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
     def _init(self, n_rows: int) -> Parameters | Array | None:
         if self.init is None:
             return None
-        if self.n_components == "auto":
-            raise ValueError("init fixes the number of components, so n_components cannot be 'auto'.")
         if not isinstance(self.init, RegressionMixtureEstimator):
             return validate_memberships(self.init, n_rows, int(self.n_components))
-        if not self.init.__sklearn_is_fitted__():
-            raise ValueError("init is not fitted. clone() resets it, so in cross-validation leave init out.")
+        self._check_columns_of_init()
         wanted = (self.n_components, *self.shape_)
         if self.init.coef_.shape != wanted:
             raise ValueError(f"init has coefficients of shape {self.init.coef_.shape}, but this fit needs {wanted}.")

@@ -1,5 +1,6 @@
 """From the X that a user passes to its storage, without a copy, a dense form or a transfer."""
 
+import sys
 from numbers import Integral
 from typing import Any
 
@@ -22,12 +23,30 @@ def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
         return _dask_storage(estimator, X, reset, least_rows)
     if is_on_device(X):
         return _device_storage(estimator, X, reset, least_rows)
-    if np.ma.is_masked(X):
-        X = to_numpy(X)
-    if isinstance(X, pd.DataFrame):
-        X = _numeric_frame(X)
     options = {"accept_sparse": ("csc", "csr"), "ensure_all_finite": False, "ensure_min_samples": least_rows}
-    return as_storage(validate_data(estimator, X, reset=reset, **options), threads)
+    return as_storage(validate_data(estimator, _with_nan(X), reset=reset, estimator="regem", **options), threads)
+
+
+def _with_nan(X: Any) -> Any:
+    """X in a form that scikit-learn reads as numbers, with NaN for every kind of hole."""
+    if isinstance(X, np.matrix):
+        return np.asarray(X)
+    if np.ma.is_masked(X):
+        return to_numpy(X)
+    if isinstance(X, np.ndarray) and X.dtype == object:
+        return np.where(pd.isna(X), np.nan, X)
+    if isinstance(X, pd.DataFrame):
+        return _numeric_frame(X)
+    polars = sys.modules.get("polars")
+    if polars and isinstance(X, polars.DataFrame):
+        for name, kind in X.schema.items():
+            if not (kind.is_numeric() or kind in (polars.Boolean, polars.Null) or X[name].null_count() == len(X)):
+                raise _not_numeric(name)
+    return X
+
+
+def _not_numeric(column: Any) -> ValueError:
+    return ValueError(f"Column {column!r} of X is not numeric. Drop it, or encode it with get_dummies.")
 
 
 def count_threads(n_jobs: Any) -> int:
@@ -91,7 +110,5 @@ def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
         try:
             frame.isetitem(position, frame.iloc[:, position].astype(object).astype("Float64").astype(np.float64))
         except (TypeError, ValueError):
-            raise ValueError(
-                f"Column {frame.columns[position]!r} of X is not numeric. Drop it, or encode it with get_dummies."
-            ) from None
+            raise _not_numeric(frame.columns[position]) from None
     return frame

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,6 +14,7 @@ from regem.data.storage import Storage
 from regem.estimators.base import EMEstimator
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.regression import SparseRegressionMixture
+from regem.estimators.validation import require_aligned, validate_response, validate_rows
 from regem.models.regression import Parameters
 from regem.selection.regression import start_from_slopes
 from regem.selection.setup import Setup
@@ -155,8 +157,8 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
         groups : array of shape (n,), optional
             Rows with the same label are held out together when the penalty is chosen.
         """
-        self._forget()
         mixture = _OneComponent(1, **self.get_params(deep=False)).fit(X, y, sample_weight, groups=groups)
+        self._forget()
         for name in _AS_IN_THE_MIXTURE & vars(mixture).keys():
             setattr(self, name, getattr(mixture, name))
         self.coef_, self.intercept_ = mixture.coef_[0], float(mixture.intercept_[0])
@@ -172,6 +174,13 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
         mean, variance = self.covariates_.products(storage, self.coef_[None])
         prediction = mean[0] + self.intercept_
         return (prediction, np.sqrt(self.noise_std_**2 + variance[0])) if return_std else prediction
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², the share of y's variance that `predict` explains."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
+        prediction = np.asarray(self.predict(X))
+        rows = validate_response(validate_rows(len(prediction), sample_weight), len(prediction), y, "gaussian")
+        return float(r2_score(rows.y, prediction, sample_weight=rows.weights))
 
     def impute(self, X: Any) -> Array:
         """A float64 array of X with each hole filled by its mean given the rest of its row. y has no part in it."""
@@ -191,8 +200,7 @@ class _OneComponent(SparseRegressionMixture):
     def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
         if self.init is None:
             return super()._start(setup, generator)
-        if isinstance(self.init, EMEstimator):
-            check_is_fitted(self.init, msg="init is a model that has not been fitted.")
+        self._check_columns_of_init()
         slopes = np.ravel(getattr(self.init, "coef_", self.init))
         if slopes.dtype.kind not in "iuf" or slopes.size != self.n_features_in_ or not np.isfinite(slopes).all():
             raise ValueError(f"init must be a fitted regression or {self.n_features_in_} finite slopes, one a column.")

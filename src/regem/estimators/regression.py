@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
 from regem.covariates.table import COVARIATE_MODELS
@@ -18,6 +17,7 @@ from regem.estimators.structure import read_structure
 from regem.estimators.validation import (
     check_choice,
     check_flag,
+    require_aligned,
     tuning_rows,
     validate_memberships,
     validate_response,
@@ -100,6 +100,8 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         Whether the coefficients come from a convex penalty, which shrinks them toward zero.
     background_ : array of shape (3,) or None
         The centre, spread and faintness of the background component.
+    has_offset_ : bool
+        Whether the fit had an offset, which `score` and `posterior` then need too.
     n_components_ : int
     selection_ : dict of arrays
         After "auto": each number of components tried, its score, and whether its components were distinct.
@@ -188,6 +190,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         """
         with self._fitting() as generator:
             self._check_options()
+            require_aligned(X, y=y, sample_weight=sample_weight, groups=groups, trials=trials, offset=offset)
             storage = self._storage(X, reset=True)
             n_rows = storage.shape[0]
             rows = validate_rows(n_rows, sample_weight, groups)
@@ -211,16 +214,9 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         check_choice("penalty", self.penalty, PENALTIES)
         check_choice("family", self.family, FAMILIES)
         check_choice("covariate_model", self.covariate_model, COVARIATE_MODELS)
-        check_flag("symmetric", self.symmetric)
         check_flag("equal_noise", self.equal_noise)
-        if self.symmetric and self.n_components != 2:
-            raise ValueError(f"symmetric=True needs n_components=2; got {self.n_components!r}.")
         if self.equal_noise and self.family != "gaussian":
             raise ValueError(f"equal_noise belongs to family='gaussian', but the family is {self.family!r}.")
-        if self.penalty is None and self.alpha != "auto":
-            raise ValueError("alpha has no effect with penalty=None. Choose a penalty, or leave alpha out.")
-        if self.init is not None and self.n_components == "auto":
-            raise ValueError("init fixes the number of components, so n_components cannot be 'auto'.")
 
     def _options(self) -> Options:
         return Options(
@@ -251,7 +247,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         n_components, init = int(self.n_components), self.init
         if not isinstance(init, SparseRegressionMixture):
             return start_from_memberships(setup, validate_memberships(init, setup.design.shape[0], n_components))
-        check_is_fitted(init, msg="init is a model that has not been fitted.")
+        self._check_columns_of_init()
         if init.coef_.shape != (n_components, self.n_features_in_) or init.family != self.family:
             raise ValueError(
                 f"init is a {init.family} model with coefficients of shape {init.coef_.shape}, "

@@ -15,7 +15,7 @@ from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.estimators.base import EMEstimator
 from regem.estimators.matrix import validate_matrix
-from regem.estimators.validation import validate_response, validate_rows
+from regem.estimators.validation import require_aligned, validate_response, validate_rows
 from regem.models.families import FAMILIES, Family
 from regem.models.hidden import blur
 from regem.models.quantiles import mixture_quantiles
@@ -125,6 +125,9 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
     ) -> tuple[Predictive, Block]:
         """Validate new rows, and apply the model to them. y is False where the method takes none."""
         check_is_fitted(self)
+        if y is not False and offset is None and self.has_offset_:
+            raise ValueError("The model was fitted with an offset, so y cannot be judged without one. Pass offset.")
+        require_aligned(X, y=y, sample_weight=sample_weight, groups=groups, trials=trials, offset=offset)
         storage = self._storage(X, reset=False)
         n_rows = storage.shape[0]
         rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, self.family, trials, offset)
@@ -144,4 +147,4 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
         probabilities, wild = row_posterior(*arguments)
         self.labels_, self.outliers_ = probabilities.argmax(axis=0), wild > 0.5
         self.log_likelihood_ = row_terms(*arguments).log_likelihood
-        self.n_components_ = self.weights_.size
+        self.n_components_, self.has_offset_ = self.weights_.size, rows.offset is not None

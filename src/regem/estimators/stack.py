@@ -37,8 +37,8 @@ def require_complete(storage: Storage, shape: tuple[int, int]) -> None:
         require_finite(storage, allow_nan=False)
     except ValueError as error:
         raise ValueError(
-            f"{error} Columns count the entries of a {shape} matrix row by row. A low-rank fit needs complete "
-            "matrices: fill that entry in, or leave its matrix out."
+            f"{error} Columns count the entries of a {shape} matrix row by row. A low-rank fit needs complete, "
+            "finite matrices: correct that entry, or leave its matrix out."
         ) from None
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,6 +19,7 @@ MOST_COMPONENTS = 100
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    value = value.item() if isinstance(value, np.generic) else value
     if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
@@ -53,6 +55,8 @@ def validate_vector(name: str, values: Any, n_rows: int, least: float = -math.in
         vector = column_or_1d(vector, warn=True)
     if vector.shape != (n_rows,):
         raise ValueError(f"{name} has shape {vector.shape}, but X has {n_rows} rows: it needs one value a row.")
+    if vector.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations. Convert them to numbers, such as days.")
     try:
         vector = (np.where(pd.isna(vector), np.nan, vector) if vector.dtype == object else vector).astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -68,6 +72,21 @@ def validate_vector(name: str, values: Any, n_rows: int, least: float = -math.in
 def refuse_rows(found: Array, what: str) -> None:
     if found.any():
         raise ValueError(f"{what} at row {np.argmax(found)} (counting from 0).")
+
+
+def require_aligned(X: Any, **arguments: Any) -> None:
+    """Rows are paired by position. Refuse pandas objects whose labels say that the pairs would be wrong."""
+    labelled = {
+        name: value.index
+        for name, value in {"X": X, **arguments}.items()
+        if isinstance(value, pd.Series | pd.DataFrame)
+    }
+    for (first, ours), (second, theirs) in pairwise(labelled.items()):
+        if len(ours) == len(theirs) and not ours.equals(theirs) and set(ours) == set(theirs):
+            raise ValueError(
+                f"{second} has the row labels of {first} in another order, but rows are paired by position. Pass "
+                f"{second}.loc[{first}.index] to pair them by label, or {second}.to_numpy() to keep their order."
+            )
 
 
 def validate_rows(n_rows: int, sample_weight: Any = None, groups: Any = None) -> Block:

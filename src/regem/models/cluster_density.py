@@ -96,7 +96,11 @@ def evaluate_adjusted(clusters: Clusters, adjusted: Products, observed: Array | 
 
     slopes = np.r_[clusters.means, clusters.loadings] * precision
     projections = adjusted.multiply(slopes)
-    distances = adjusted.multiply(precision[None], squared=True) - 2 * projections[:n_clusters] + total(clusters.means * slopes[:n_clusters])
+    distances = (
+        adjusted.multiply(precision[None], squared=True)
+        - 2 * projections[:n_clusters]
+        + total(clusters.means * slopes[:n_clusters])
+    )
     n_observed, log_determinant = total(np.array([np.ones_like(precision), np.log(clusters.variances)]))
     factors: Array = np.empty((n_clusters, projections.shape[1], 0))
     covariance: Array = np.empty((1, 0, 0))

@@ -127,7 +127,7 @@ def _step(belief: Belief, terms: RowTerms, block: Block, ties: Array) -> Belief:
     free, variances = parameters.coef[:n_free], _variances(parameters, block)
     scores = ties.T @ (terms.scores / variances)
     noise = np.sqrt(scores**2 @ sizes) + EMPTY / parameters.noise_std[:n_free]
-    information = scores**2 @ (sizes / np.where(block.weights > 0, block.weights, 1)) + (EMPTY * noise) ** 2
+    information = scores**2 @ (sizes / np.maximum(block.weights, EMPTY)) + (EMPTY * noise) ** 2
     curvature = information + (terms.rows / variances * (1 - terms.deviances / variances)) @ sizes @ ties**2
     shrunk, divergences = shrink((block.X.correlate(scores) + _each(curvature) * free) / _each(noise))
     unexplained = parameters.noise_std[:n_free] ** 2
