@@ -44,6 +44,7 @@ class Stability:
         The mean overlap of a row's companions in a subsample with those in the full fit, from 0 to 1.
     together : ndarray of shape (K, K)
         How often a row of one component is put with a row of another. For firm groups this is the identity matrix.
+        It is NaN where there are no such pairs.
     agreement : ndarray of shape (n_subsamples,)
         Each subsample's adjusted Rand index with the full fit: 1 for the same groups, and about 0 for unrelated ones.
     n_components : ndarray of shape (n_subsamples,)
@@ -153,7 +154,7 @@ def stability(
         supports.mean(axis=0),
         full.support_,
         reference.labels.astype(np.intp),
-        *agreement(reference.labels, labellings, int(reference.labels.max()) + 1),
+        *agreement(reference.labels, labellings, getattr(full, "n_components_", 1)),
         np.array([np.unique(labels[labels != LEFT_OUT]).size for labels in labellings]),
         getattr(full, "feature_names_in_", None),
         labellings,
