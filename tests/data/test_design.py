@@ -101,6 +101,13 @@ def test_a_bad_entry_is_named_by_its_place(name, read, tmp_path, tiny_limits):
     assert not require_finite(storage(0), allow_nan=True)
 
 
+def test_the_moments_spare_a_later_check_its_pass(monkeypatch):
+    storage = DenseStorage(awkward_matrix(holes=True))
+    column_moments(storage)
+    monkeypatch.setattr(storage, "map", None)
+    assert require_finite(storage, allow_nan=True)
+
+
 def test_a_column_far_from_zero_and_seldom_observed_keeps_its_spread():
     X = np.full((90, 3), np.nan)
     X[1:6, 0], X[1:6, 1] = 1e9 + np.arange(5), 0.1

@@ -53,7 +53,7 @@ def column_moments(storage: Storage, weights: Array | None = None) -> Moments:
 
 def require_finite(storage: Storage, allow_nan: bool) -> bool:
     """Refuse infinity, and NaN unless it is allowed, by its place. Says whether X has NaN."""
-    holes = _checked_sums(storage, np.zeros(storage.shape[1])).holes
+    holes = _checked_sums(storage, np.zeros(storage.shape[1])).holes if storage.holes is None else storage.holes
     if not allow_nan and holes.any():
         _refuse(storage, int(np.argmax(holes > 0)), np.isnan, "NaN")
     return bool(holes.any())
@@ -79,6 +79,7 @@ def _checked_sums(storage: Storage, center: Array, *weights: Array) -> _Sums:
         column = int(np.argmin(finite))
         _refuse(storage, column, np.isinf, "infinity")
         raise ValueError(f"X has values too large to square in column {column} (counting from 0).")
+    storage.holes = sums.holes
     return sums
 
 
