@@ -27,8 +27,8 @@ def blobs(n_rows=90):
 
 
 def test_true_features_are_always_selected_and_the_estimator_is_untouched():
-    estimator, X = SparseRegressionMixture(2), pd.DataFrame(LINES.X).add_prefix("g")
-    result = stability(estimator, X, pd.Series(LINES.y, index=np.arange(200)[::-1]), n_subsamples=6)
+    estimator, X = SparseRegressionMixture(2), pd.DataFrame(LINES.X, np.arange(200)[::-1]).add_prefix("g")
+    result = stability(estimator, X, pd.Series(LINES.y, X.index), n_subsamples=6)
     real = LINES.coef.any(axis=0)
     assert (result.frequency[real] == 1).all()
     assert result.frequency[~real].mean() < 0.1
