@@ -1,0 +1,21 @@
+"""Sphinx's settings."""
+
+import regem
+
+project = "regem"
+release = regem.__version__
+author = "The regem developers"
+copyright = f"2027, {author}"
+
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
+exclude_patterns = ["_build"]
+default_role = "literal"
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 3
+numpydoc_show_class_members = False
+autodoc_typehints = "none"
+
+html_theme = "pydata_sphinx_theme"
+html_theme_options = {"header_links_before_dropdown": 0, "navbar_center": [], "show_nav_level": 1}
+html_sidebars = {"**": ["globaltoc.html"]}
+html_title = "regem"
