@@ -32,6 +32,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print("| problem | rows × columns | error, times that of the truth-told fit | solved |\n|---|---|---|---|")
     for name, make in PROBLEMS.items():
-        errors = np.array([[relative_error(p.coef, fit(p)) for fit in (ours, told_the_truth)] for p in map(make, SEEDS)])
+        errors = np.array(
+            [[relative_error(p.coef, fit(p)) for fit in (ours, told_the_truth)] for p in map(make, SEEDS)]
+        )
         (n_rows, n_columns), (error, best) = make(0).X.shape, np.median(errors, axis=0)
         print(f"| {name} | {n_rows} × {n_columns:,} | {error / best:.2f} | {np.mean(errors[:, 0] < SOLVED):.0%} |")

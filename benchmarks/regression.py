@@ -17,8 +17,8 @@ NARROW_STARTS = 5
 SOLVED = error_at_most(0.3)
 
 
-def symmetric(seed):
-    return make_regression_mixture(500, 800, weights=(0.5, 0.5), symmetric=True, random_state=seed)
+def symmetric(seed, n_rows=500):
+    return make_regression_mixture(n_rows, 800, weights=(0.5, 0.5), symmetric=True, random_state=seed)
 
 
 def small(seed):
@@ -29,9 +29,9 @@ def small(seed):
     return data._replace(coef=coef, y=np.vecdot(data.X, coef[data.labels]) + noise)
 
 
-def two(seed, **options):
+def two(seed, n_rows=400, **options):
     options = {"noise_std": (0.5, 1), "intercept": (1, -1), "correlation": 0.5, **options}
-    return make_regression_mixture(400, 1000, random_state=seed, **options)
+    return make_regression_mixture(n_rows, 1000, random_state=seed, **options)
 
 
 def three(seed):
