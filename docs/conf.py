@@ -2,6 +2,9 @@
 
 import regem
 
+# scikit-learn writes a set_*_request method for each of these, with links into its own manual.
+ROUTED = ("fit", "predict", "predict_proba", "score")
+
 project = "regem"
 release = regem.__version__
 author = "The regem developers"
@@ -13,6 +16,7 @@ default_role = "literal"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 numpydoc_show_class_members = False
+autodoc_default_options = {"exclude-members": ", ".join(f"set_{name}_request" for name in ROUTED)}
 autodoc_typehints = "none"
 
 html_theme = "pydata_sphinx_theme"

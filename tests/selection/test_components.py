@@ -63,3 +63,10 @@ def test_subjects_that_differ_by_degrees_are_one_population(effects, expected):
     shifts = rng.normal(size=60) if effects == "normal" else rng.choice([-1, 1], 60)
     y = X[:, 0] + shifts[groups] + rng.normal(size=900)
     assert SparseRegressionMixture("auto").fit(X, y, groups=groups).n_components_ == expected
+
+
+def test_copies_of_rows_are_no_new_evidence():
+    data = make_regression_mixture(60, 6, n_informative=1, noise_std=0.3)
+    once, often = (SparseRegressionMixture("auto").fit(np.tile(data.X, (n, 1)), np.tile(data.y, n)) for n in (1, 5))
+    assert often.n_components_ == 2
+    np.testing.assert_allclose(often.coef_, once.coef_, atol=1e-3)

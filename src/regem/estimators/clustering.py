@@ -83,7 +83,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         At the covariates' training means.
     variances_ : ndarray of shape (p,)
         Of the independent noise; 0 for a constant column.
-    loadings_ : ndarray of shape (n_factors_, p)
+    loadings_ : ndarray of shape (n_factors, p)
         The covariance within a cluster is ``loadings_.T @ loadings_ + diag(variances_)``.
     support_ : ndarray of shape (p,)
         True for the features whose means differ.

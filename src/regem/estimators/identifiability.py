@@ -6,6 +6,7 @@ import numpy as np
 
 from regem.data.block import Block
 from regem.data.design import Design
+from regem.estimators.copies import row_codes
 from regem.selection.setup import Setup
 
 
@@ -22,9 +23,7 @@ def require_enough_rows(design: Design, rows: Block, n_components: int | str, le
     if rows.groups is not None and (n_groups := np.unique(rows.groups[counted]).size) < n_components:
         raise ValueError(f"n_components is {n_components}, but the rows form only {n_groups} group(s).")
     if np.unique(rows.y[counted]).size < n_components:
-        # Rows that differ have different projections on a direction in general position.
-        projections = design.multiply(np.sin(np.arange(1.0, design.shape[1] + 1))[None])[0]
-        n_distinct = len(np.unique(np.column_stack([rows.y, projections.round(9)])[counted], axis=0))
+        n_distinct = np.unique(row_codes(design, rows.y)[1][counted]).size
         if n_distinct < n_components:
             raise ValueError(f"n_components is {n_components}, but the data have only {n_distinct} distinct row(s).")
 

@@ -169,7 +169,7 @@ def _require_training_data(mixture: SparseRegressionMixture, storage: Storage, r
 
 def _estimates(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> Estimates:
     """Debias the fit. Identical copies of a component, which pad a fit that found too few, count as one."""
-    tuned = mixture._tuning_rows(rows)
+    tuned = mixture._tuning_rows(storage, rows)
     frequencies, setup = tuned is rows, _setup(mixture, storage, tuned)
     source, model = _distinct(mixture)
     columns, parameters = start_from_model(setup, *model)

@@ -11,6 +11,7 @@ from regem.covariates.table import COVARIATE_MODELS
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
+from regem.estimators.copies import copies
 from regem.estimators.identifiability import check_identifiable
 from regem.estimators.regression_base import RegressionMixtureEstimator, complete_products
 from regem.estimators.structure import read_structure
@@ -195,7 +196,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             n_rows = storage.shape[0]
             rows = validate_rows(n_rows, sample_weight, groups)
             rows = validate_response(rows, n_rows, y, self.family, trials, offset)
-            setup = Setup.of(storage, self._tuning_rows(rows), self._options())
+            setup = Setup.of(storage, self._tuning_rows(storage, rows), self._options())
             check_identifiable(setup, self.n_components)
             result = self._completed(finish(setup, *self._start(setup, generator)), n_rows)
             self._adopt(result)
@@ -232,9 +233,10 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             self.covariate_model,
         )
 
-    def _tuning_rows(self, rows: Block) -> Block:
+    def _tuning_rows(self, storage: Storage, rows: Block) -> Block:
         """Repeated measurements would pass for evidence in a self-tuned fit, but counts may be a frequency table."""
-        return tuning_rows(rows, self.penalty is None or self.alpha != "auto" or self.family != "gaussian")
+        may_count = self.penalty is None or self.alpha != "auto" or self.family != "gaussian"
+        return tuning_rows(rows, may_count, None if may_count else copies(storage, rows.y))
 
     def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
         if self.init is None:

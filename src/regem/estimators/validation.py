@@ -165,13 +165,17 @@ def column_positions(name: str, columns: Any, estimator: Any) -> Array:
     return np.array(positions, dtype=np.intp)
 
 
-def tuning_rows(rows: Block, may_count: bool) -> Block:
+def tuning_rows(rows: Block, may_count: bool, copies: Array | None = None) -> Block:
     """The rows as a fit reads their weights: whole numbers count rows if they `may_count`, and others are relative.
 
     Relative weights are rescaled to sum to Kish's effective number of rows, (Σw)²/Σw². A self-tuned penalty needs the
-    sampling noise of a weighted mean, which this number gives at any scale of w.
+    sampling noise of a weighted mean, which this number gives at any scale of w. Rows with the same code in `copies`
+    count as one row of their total weight.
     """
+    if copies is not None and rows.weights is None:
+        rows = rows._replace(weights=np.ones(copies.size))
     if rows.weights is None or (may_count and (rows.weights == np.round(rows.weights)).all()):
         return rows
     relative = rows.weights / rows.weights.max()
-    return rows._replace(weights=relative * relative.sum() / (relative @ relative))
+    merged = relative if copies is None else np.bincount(copies, relative)
+    return rows._replace(weights=relative * merged.sum() / (merged @ merged))

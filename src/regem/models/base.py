@@ -11,7 +11,7 @@ from regem.solvers.quadratic import Quadratic
 
 @runtime_checkable
 class QuadraticModel(Protocol):
-    """A model whose Q(β'|β) = ⟨c, β'⟩ - ½·β'ᵀGβ'. This one method is all that a model of one's own needs."""
+    """A model whose ``Q(β'|β) = ⟨c, β'⟩ - ½·β'ᵀGβ'``. This one method is all that a model of one's own needs."""
 
     def quadratic(self, coef: Array, X: Array, y: Any, /) -> Quadratic:
         """The E-step at β = `coef`: c and G, as means over these rows. `y` is None if the call gave none."""

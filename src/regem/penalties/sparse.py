@@ -85,7 +85,7 @@ class SparsePenalty:
 
 
 class L1(SparsePenalty):
-    """The l1 norm, R(β) = Σ_j |β_j|."""
+    """The l1 norm, ``R(β) = Σ_j |β_j|``."""
 
     def __init__(self) -> None:
         super().__init__()
