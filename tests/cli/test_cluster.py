@@ -65,3 +65,9 @@ def test_nothing_is_overwritten_unasked(regem, blobs):
     assert "replace the input" in regem.error("cluster out/memberships.csv --out out --overwrite")
     assert "is a file" in regem.error("cluster blobs.csv --out blobs.csv")
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
+
+
+def test_a_forgotten_transpose_is_pointed_out(regem, blobs):
+    blobs.set_index("sample").T.to_csv("genes.csv", index_label="Gene ID")
+    assert any("pass --transpose" in note for note in regem.json("cluster genes.csv")["notes"])
+    assert not any("pass --transpose" in note for note in regem.json("cluster genes.csv --transpose")["notes"])

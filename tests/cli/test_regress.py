@@ -152,3 +152,14 @@ def test_a_model_saved_from_python(regem, lines, named):
 )
 def test_what_cannot_be_fitted(regem, lines, options, message):
     assert message in regem.error(f"regress lines.csv --target y {options}")
+
+
+@pytest.mark.parametrize(("column", "code"), [("a", -999), ("y", 9999)])
+def test_a_code_for_no_value_is_not_fitted_as_a_measurement(regem, lines, column, code):
+    lines.loc[3::10, column] = code
+    lines.to_csv("lines.csv", index=False)
+    message = regem.error("regress lines.csv -t y")
+    assert "at line 5 and in 19 more" in message
+    assert f"--missing {code}" in message
+    assert {"a", "b"} <= set(regem.json(f"regress lines.csv -t y -k 2 --missing {code}")["selected"])
+    assert regem.json("regress lines.csv -t y -k 1 --missing none")["n_rows"] == 200

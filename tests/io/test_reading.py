@@ -55,6 +55,10 @@ SAME = {
     "comments": "# made by a, b, c\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "total and footnote": CLEAN + "Total,1202,2.75\n\nSource: the clinic\n",
+    "summary rows": CLEAN + "Mean,601,0.9\nSD,848,3.7\nN,2,3\n",
+    "printed": "    dose     y\na    1.5  2.00\nb     NA -3.25 \nc 1200.5  4.00\n",
+    "spaces around a hole": CLEAN.replace(",", " "),
+    "GEO": '!Series_title\t"A"\n!Sample_taxid\t9606\t9606\n' + CLEAN.replace(",", "\t") + "!series_matrix_table_end\n",
     "spaces": CLEAN.replace(",", " , "),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters below the header": "id,dose,y\na,1.5,2,\nb,,-3.25,\nc,1200.5,4,\n",
@@ -98,6 +102,24 @@ def test_options_settle_what_is_ambiguous(tmp_path):
     assert read(tmp_path, "400,402,404\n0.2,0.9,0.1\n").names == ["400", "402", "404"]
     assert_clean(read(tmp_path, CLEAN.encode("utf-16"), encoding="utf-16"))
     assert_clean(read(tmp_path, CLEAN.replace("b,", "b,-999.0"), missing=("-999",)))
+
+
+def test_a_last_gene_called_max_is_no_summary(tmp_path):
+    assert read(tmp_path, CLEAN + "MAX,1,2\n").text(0)[-1] == "MAX"
+
+
+def test_numbers_that_describe_a_gene_are_no_sample(tmp_path):
+    counts = "Geneid,Description,Start,End,Length,s1,s2,failed\na,na,10,90,80,1,2,0\nb,na,95,99,4,3,4,0\n"
+    table = read(tmp_path, counts, transpose=True, skip=("fail*",))
+    assert table.text(0) == ["s1", "s2"]
+    assert "'Description', 'Start', 'End', 'Length'" in table.notes[-1]
+    with pytest.raises(ValueError, match="use --skip"):
+        table.find("s1", "--drop")
+
+
+def test_names_in_a_second_header_row_point_to_the_option(tmp_path):
+    with pytest.raises(ValueError, match=r"at line 2.*--header-row"):
+        read(tmp_path, "Who,Input,Output\n" + CLEAN).find("y", "--target")
 
 
 def test_one_column_of_decimal_commas(tmp_path):

@@ -44,6 +44,7 @@ def input_from(given: SimpleNamespace, recipe: Recipe | None = None) -> Input:
         given.header_row,
         missing + given.missing,
         transpose if given.transpose is None else given.transpose,
+        given.skip,
     )
     return Input(given.file, options, given.samples, on_workers=given.scheduler is not None)
 

@@ -133,6 +133,7 @@ READING = section(
     "Reading the file",
     option("--transpose/--no-transpose", None, "The file has a feature (gene) in each row.", default=None),
     option("--samples", "FILE", "A sheet with a row for each sample, whose columns options can name.", type=EXISTING),
+    option("--skip", "COLUMNS", "Columns of the file that are not read. With --transpose, samples to leave out."),
     option("--sheet", "NAME", "The sheet of a workbook."),
     option("--header-row", "N", "The row with the column names, or 0 for none.", type=click.IntRange(0)),
     option(

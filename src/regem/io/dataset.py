@@ -12,13 +12,14 @@ import pandas as pd
 import scipy.sparse
 
 from regem.io import limits, parquet
+from regem.io.codes import NO_CODES, refuse_codes
 from regem.io.encoding import NOT_NUMBERS_ADVICE, Encoding, level_codes, numbers, respelled
 from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
 from regem.io.partitions import Partitions, with_all_levels
-from regem.io.recipe import Choices, Recipe, describe, learn_recipe, select
+from regem.io.recipe import Choices, Recipe, describe, learn_recipe
 from regem.io.source import Source, read_source, with_samples
-from regem.io.table import Table, counted, quoted
+from regem.io.table import Table, counted, quoted, select
 
 # The argument of `fit` that each role fills.
 ARGUMENTS = {"weights": "sample_weight", "groups": "groups", "trials": "trials", "offset": "offset"}
@@ -98,9 +99,9 @@ def _frame(values: np.ndarray, names: list[str]) -> pd.DataFrame:
 def _partitions(given: Input) -> Partitions | None:
     """The input as partitions, if the user has workers for it or it would not fit in memory."""
     is_parquet = given.path.is_dir() or given.path.suffix.lower() in parquet.SUFFIXES
-    if not is_parquet or given.options.transpose or given.samples:
+    if not is_parquet or given.options.transpose or given.options.skip or given.samples:
         if given.on_workers:
-            raise ValueError("--scheduler needs a folder of Parquet files, and neither --transpose nor --samples.")
+            raise ValueError("--scheduler needs a folder of Parquet files, and no --transpose, --skip or --samples.")
         return None
     if not (given.on_workers or given.path.is_dir()):
         return None
@@ -196,7 +197,10 @@ def read_for_fitting(given: Input, choices: Choices) -> Dataset:
     def recipe_for(source: Source) -> Recipe:
         for option, entries in choices.required.items():
             required[option] = {source.table.names[column] for column in select(source.table, entries, option)}
-        return learn_recipe(source, choices)._replace(transpose=given.options.transpose, missing=given.options.missing)
+        recipe = learn_recipe(source, choices)
+        if NO_CODES not in given.options.missing:
+            refuse_codes(source.table, recipe.measured(source.table))
+        return recipe._replace(transpose=given.options.transpose, missing=given.options.missing)
 
     data = _read(given, [] if given.samples else list(choices.roles.values()), recipe_for, training=True)
     features = data.recipe.features

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -22,6 +23,10 @@ DELIMITERS = "\t;,| "
 # Finding the layout stops after this many characters, once it has a few rows of even the widest table.
 HEAD_CHARACTERS = 300_000
 FEWEST_HEAD_ROWS = 6
+
+# GEO's series matrices describe the study in lines above and below the table.
+_GEO_LINE = re.compile(rb"^!(Series|Sample|series_matrix)_[^\r\n]*", re.MULTILINE)
+_PADDING = re.compile(rb"^ +| +(?=[ \r\n]|\Z)", re.MULTILINE)
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -64,6 +69,15 @@ def _head(text: bytes, delimiter: str) -> tuple[list[list[str]], list[int]]:
         if offsets[-1] > HEAD_CHARACTERS and sum(len(row) > 2 for row in rows) >= FEWEST_HEAD_ROWS:
             break
     return rows, offsets
+
+
+def _is_padded(text: bytes) -> bool:
+    """Whether runs of spaces line the columns up, as in a printed table. There they stand for no empty cells."""
+    head = text[:HEAD_CHARACTERS]
+    if b"  " not in head or any(delimiter.encode() in head for delimiter in DELIMITERS.strip(" ")):
+        return False
+    header, *widths = [len(line.split()) for line in head.splitlines()[:-1] if line.strip()] or [0]
+    return len(set(widths)) == 1 and widths[0] - header in (0, 1)
 
 
 def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
@@ -160,6 +174,10 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     text = _read_text(path, options.encoding)
     if b"\0" in text[:HEAD_CHARACTERS]:
         raise ValueError(f"The file is not {options.encoding} text. If it is text, name its encoding with --encoding.")
+    if text.startswith(b"!Series_"):
+        text = _GEO_LINE.sub(b"", text)
+    elif _is_padded(text):
+        text = _PADDING.sub(b"", text)
     delimiter = options.delimiter or _find_delimiter(text)
     head, offsets = _head(text, delimiter)
     position = find_header(head, options.header_row)

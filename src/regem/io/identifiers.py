@@ -12,6 +12,7 @@ _IDENTIFIER_NAME = re.compile(
     r"([ _.-]?(id|no|nr|number|name|code))?\.?|index|identifier|#|nr\.?|no\.|unnamed(: \d+)?|__index_level_\d+__)"
     r"|.*[a-z](ID|Id)|No"
 )
+_FEATURE_NAME = re.compile(r"(gene|probe(set)?|transcript|feature|hugo|ensembl)s?[ _.-]?(id|symbol|name)?|id_ref", re.I)
 # What R calls the row numbers that it wrote and read back, and what a first column of row numbers is called.
 _COUNTER_NAMES = ("X", "...1", "V1", "n", "N", "no", "NO", "number", "Number")
 # With fewer rows, a true category may well have a different level in most of them.
@@ -56,6 +57,11 @@ def find_identifiers(table: Table) -> list[int]:
             else (column == 0 or _IDENTIFIER_NAME.fullmatch(name)) and _is_numbering(table, column)
         )
     ]
+
+
+def names_features(name: str) -> bool:
+    """Whether a column of this name says that the rows are genes or the like."""
+    return bool(_FEATURE_NAME.fullmatch(name))
 
 
 def holds_measurements(table: Table, column: int) -> bool:

@@ -18,6 +18,8 @@ ORDERED_LABELS = 8
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 _SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average)\W*", re.IGNORECASE)
+# SD is also a state and MAX a gene, so these are summaries only beside one of those above.
+_FURTHER_SUMMARY = re.compile(r"(n|count|median|min(imum)?|max(imum)?|s\.?d|se|sem|cv|st(d|dev|d\.? ?dev))\W*", re.I)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class ReadOptions:
     header_row: int | None = None
     missing: tuple[str, ...] = ()
     transpose: bool = False
+    skip: tuple[str, ...] = ()
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -85,7 +88,7 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int | 
 
 def _end_of_data(table: Table, filled: np.ndarray, rows: np.ndarray) -> int:
     """How many of `rows` are left without the footnotes and totals below the data."""
-    end = len(rows)
+    end, footnotes, certain = len(rows), len(rows), False
     while end > 1:
         row = rows[end - 1]
         first = int(filled[row].argmax())
@@ -94,11 +97,15 @@ def _end_of_data(table: Table, filled: np.ndarray, rows: np.ndarray) -> int:
         lone = filled[row].sum() == 1 and filled.shape[1] > 1
         label = table.spell(np.array([row]), np.array([first]))[0]
         # "Average" is no summary where it is a grade that other rows have too.
-        is_summary = _SUMMARY_ROW.fullmatch(label) and table.text(first).count(label) == 1
-        if not (is_summary or (lone and " " in label)):
+        plainly = bool(_SUMMARY_ROW.fullmatch(label))
+        if (plainly or _FURTHER_SUMMARY.fullmatch(label)) and table.text(first).count(label) == 1:
+            certain |= plainly
+        elif lone and " " in label:
+            footnotes -= footnotes == end
+        else:
             break
         end -= 1
-    return end
+    return end if certain else footnotes
 
 
 def table_from_cells(

@@ -1,6 +1,5 @@
 """What each column of a file is for. A recipe is learned from the training file and stored with the model."""
 
-import fnmatch
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regem.io.encoding import MISSING_LEVEL, NOT_NUMBERS_ADVICE, Encoding, labels, level_codes, numbers
-from regem.io.identifiers import find_identifiers, holds_measurements
+from regem.io.identifiers import find_identifiers, holds_measurements, names_features
 from regem.io.source import Source
-from regem.io.table import LISTED_NAMES, Table, counted, quoted
+from regem.io.table import LISTED_NAMES, Table, counted, quoted, select
 from regem.io.transforms import transform
 
 
@@ -33,18 +32,6 @@ class Choices:
     transforms: Sequence[str] = ()
     feature_names: Sequence[str] = ()
     text_as_features: bool = True
-
-
-def select(table: Table, entries: Sequence[str], option: str) -> list[int]:
-    """The columns that an option names. An entry is a name, or a comma-separated list of names and patterns."""
-    columns = []
-    for entry in entries:
-        parts = [entry] if table.position(entry) is not None else [part.strip() for part in entry.split(",")]
-        for part in filter(None, parts):
-            is_pattern = "*" in part and table.position(part) is None
-            matches = fnmatch.filter(table.names, part.replace("[", "[[]")) if is_pattern else []
-            columns += [table.find(name, f"--{option}") for name in matches or [part]]
-    return list(dict.fromkeys(columns))
 
 
 def find_role(table: Table, role: str, name: str) -> int:
@@ -88,6 +75,12 @@ class Recipe(NamedTuple):
         """The columns that are copied to the output."""
         labelling = [self.roles[role] for role in ("groups", "target") if role in self.roles]
         return list(dict.fromkeys([*self.identifiers, *self.annotations, *labelling]))
+
+    def measured(self, table: Table) -> list[int]:
+        """The table's columns whose numbers are fitted as amounts."""
+        amounts = {*self.features.columns, *self.covariates.columns, self.roles.get("target")}
+        amounts -= {*self.features.levels, *self.covariates.levels}
+        return [column for column, name in enumerate(table.names) if name in amounts]
 
     def matrix(self, source: Source) -> Any:
         """The features of every row."""
@@ -146,6 +139,10 @@ def describe(recipe: Recipe) -> list[str]:
     notes = []
     if recipe.identifiers:
         notes.append(f"Set aside as identifiers, and copied to the output: {quoted(recipe.identifiers)}.")
+    if genes := [name for name in recipe.identifiers + recipe.annotations if names_features(name)]:
+        notes.append(
+            f"Each row seems to be a feature ({genes[0]!r}). If the samples are the columns, pass --transpose."
+        )
     if recipe.annotations:
         notes.append(f"Text that is not fitted, only copied to the output: {quoted(recipe.annotations)}.")
     notes += _category_notes(recipe.features)

@@ -17,7 +17,7 @@ from regem.io import arrays, parquet, workbook
 from regem.io.delimited import read_delimited
 from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
-from regem.io.table import Table, counted, quoted, unique_names
+from regem.io.table import Table, counted, quoted, select, unique_names
 
 # Formats that users bring, and that would otherwise be taken for text in a wrong encoding.
 _FOREIGN_SUFFIXES = (
@@ -85,6 +85,8 @@ def read_table(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> 
             raise ValueError(f"regem does not read {suffix} files. Unpack or export the table as CSV or Parquet.")
         else:
             table = read_delimited(path, options)
+        if options.skip:
+            table = table.take(columns=np.delete(np.arange(len(table.names)), select(table, options.skip, "skip")))
         return table.transposed() if options.transpose else table
 
 
@@ -147,5 +149,7 @@ def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) ->
     with reading(path):
         if options.missing:
             raise ValueError("--missing applies to tables. In an array, NaN marks a missing value.")
+        if options.skip:
+            raise ValueError("--skip applies to tables. A file of arrays is fitted as it is.")
         matrix, vectors = arrays.read_arrays(path, options.transpose)
         return Source(_table_beside(vectors, matrix.shape[0]), 0, matrix)

@@ -4,6 +4,7 @@ Cells are held as whole matrices, never column by column, so 20,000 columns cost
 """
 
 import difflib
+import fnmatch
 import re
 import unicodedata
 from collections import Counter
@@ -18,9 +19,14 @@ from regem.io import limits
 # How many names a message lists before it counts the rest.
 LISTED_NAMES = 5
 QUOTED_CHARACTERS = 60
+_TRANSPOSED = "The table was transposed"
 
 # Colour codes and other controls, which a terminal would obey, and spaces of no width.
 _INVISIBLE = re.compile("\x1b\\[[\\d;]*m|[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
+# Columns of numbers that describe a gene, as featureCounts, BED files and cBioPortal name them.
+_DESCRIPTION = re.compile(
+    r"(gene[ _.]?)?(chr(om(osome)?)?|start|end|stop|strand|pos(ition)?|length|width)|entrez.*|gene[ _.]?id", re.I
+)
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -129,13 +135,23 @@ class Table:
         column = self.position(name)
         if column is None:
             if self.names and name in self.text(0):
+                raise ValueError(f"{name!r}, for {purpose}, names a row. {self.row_advice}")
+            if len(self) and name in self.spell(np.zeros(len(self.names), int), np.arange(len(self.names))):
                 raise ValueError(
-                    f"{name!r}, for {purpose}, names a row. If samples are in the columns, pass --transpose."
+                    f"{name!r}, for {purpose}, is not in the header but at {self.locate(0, 0)}. "
+                    "If the column names are there, say so with --header-row."
                 )
             close = difflib.get_close_matches(name, self.names, n=3)
             hint = f"Did you mean {quoted(close)}?" if close else f"The columns are {quoted(self.names) or 'unnamed'}."
             raise ValueError(f"There is no column {name!r} for {purpose}. {hint}")
         return column
+
+    @property
+    def row_advice(self) -> str:
+        """What to do about a name that was given for a column, and belongs to a row."""
+        if any(note.startswith(_TRANSPOSED) for note in self.notes):
+            return "--transpose has made the file's columns rows. To leave one of them out, use --skip."
+        return "If samples are in the columns, pass --transpose."
 
     def text(self, column: int) -> list[str]:
         """A column as it is spelled in the file."""
@@ -197,11 +213,12 @@ class Table:
         first = self.numbers[:, 0]
         first_names_rows = is_text[0] or (np.array_equal(first, first.round()) and len(set(first)) == len(self))
         labels = 0 if first_names_rows else int(is_text.argmax()) if is_text.any() else None
-        notes = [f"The table was transposed: {counted(len(self), 'row')} of the file became columns."]
+        notes = [f"{_TRANSPOSED}: {counted(len(self), 'row')} of the file became columns."]
         if labels is None:
             features = [f"row {row + 1}" for row in range(len(self))]
         else:
             features = self.text(labels)
+            is_text |= np.isnan(self.numbers).all(axis=0) | [bool(_DESCRIPTION.fullmatch(name)) for name in self.names]
             annotations = [self.names[j] for j in np.flatnonzero(is_text) if j != labels]
             notes += [f"Left out as descriptions, not samples: {quoted(annotations)}."] if annotations else []
             is_text[labels] = True
@@ -220,3 +237,15 @@ class Table:
             lambda i, j: f"{locate(max(j - 1, 0), samples[i])}, under {names[i]!r}",
             (*self.notes, *notes),
         )
+
+
+def select(table: Table, entries: Sequence[str], option: str) -> list[int]:
+    """The columns that an option names. An entry is a name, or a comma-separated list of names and patterns."""
+    columns = []
+    for entry in entries:
+        parts = [entry] if table.position(entry) is not None else [part.strip() for part in entry.split(",")]
+        for part in filter(None, parts):
+            is_pattern = "*" in part and table.position(part) is None
+            matches = fnmatch.filter(table.names, part.replace("[", "[[]")) if is_pattern else []
+            columns += [table.find(name, f"--{option}") for name in matches or [part]]
+    return list(dict.fromkeys(columns))
