@@ -10,6 +10,7 @@ from regem.arrays import Array, compiled
 # Up to this side a Gram matrix is cheap, and exact components show a spike that is barely above the noise.
 LARGEST_GRAM = 600
 POWER_STEPS = 4
+ROUGH_STEPS = 2
 OVERSAMPLING = 10
 LLOYD_STEPS = 25
 LLOYD_TOLERANCE = 1e-3
@@ -21,13 +22,17 @@ FAR = 1e30
 
 def principal_scores(values: Array, n_scores: int, rng: np.random.Generator) -> Array:
     """The rows' scores (n, at most `n_scores`) on the leading principal components of centred `values`."""
-    tall = len(values) > values.shape[1]
     if min(values.shape) > LARGEST_GRAM:
-        basis = rng.standard_normal((len(values), n_scores + OVERSAMPLING), dtype=np.float32)
-        for _ in range(POWER_STEPS):
-            basis = scipy.linalg.qr(values @ (values.T @ basis), mode="economic", check_finite=False)[0]
-        return basis @ _exact_scores(basis.T @ values, n_scores, tall=False)
-    return _exact_scores(values, n_scores, tall)
+        return rough_scores(values, n_scores, rng, POWER_STEPS)
+    return _exact_scores(values, n_scores, tall=len(values) > values.shape[1])
+
+
+def rough_scores(values: Array, n_scores: int, rng: np.random.Generator, steps: int = ROUGH_STEPS) -> Array:
+    """The same from a few steps of subspace iteration, which is enough for components well above the noise."""
+    basis = rng.standard_normal((len(values), n_scores + OVERSAMPLING), dtype=np.float32)
+    for _ in range(steps):
+        basis = scipy.linalg.qr(values @ (values.T @ basis), mode="economic", check_finite=False)[0]
+    return basis @ _exact_scores(basis.T @ values, n_scores, tall=False)
 
 
 def _exact_scores(values: Array, n_scores: int, tall: bool) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.models.clusters import entry_price, likelihood_gain
-from regem.starts.clusters.geometry import principal_scores
+from regem.starts.clusters.geometry import rough_scores
 from regem.starts.clusters.sample import MOST_WILD, Sample
 
 # A column joins the working set when it gains this share of the price, since it may pass once the labels improve.
@@ -41,7 +41,7 @@ def complete_start(
     if n_factors:
         residuals = sample.values - shares @ means
         residuals /= np.sqrt(np.maximum(total - between, sample.floor)).astype(np.float32)
-        scores = principal_scores(residuals, n_factors, rng)
+        scores = rough_scores(residuals, n_factors, rng)
         scores /= np.maximum(scores.std(axis=0), 1e-6)
         shared = ((scores.T @ sample.values / len(scores)) ** 2).sum(axis=0)
         total -= shared

@@ -9,16 +9,18 @@ import numpy as np
 from regem.arrays import Array
 from regem.models.clusters import entry_price
 from regem.starts.clusters import rankings, views
-from regem.starts.clusters.geometry import k_means, principal_scores
+from regem.starts.clusters.geometry import k_means, principal_scores, rough_scores
 from regem.starts.clusters.partitions import Partition, sharpen
 from regem.starts.clusters.sample import Sample
-from regem.starts.clusters.valleys import CLEAR_VALLEY, weakest_valley
+from regem.starts.clusters.valleys import CLEAR_VALLEY, OVERWHELMING_VALLEY, weakest_valley
 from regem.starts.clusters.views import View
 
 # How many top-ranked columns make a picture: the number of markers is unknown, so it is tried on a geometric grid.
 SCREEN_SIZES = (15, 60, 250)
 # Own units also rank the many modest markers of expression data well.
 LARGE_SCREEN = 1000
+# With fewer rows or columns than this, exact principal components cost too little for a first glance to pay.
+LEAST_GLANCED_SIDE = 200
 # This many of the columns that look most like two groups are also tried alone.
 LONE_COLUMNS = 3
 # Principal components kept beyond the K - 1 that K means span, in case shared noise holds the first few.
@@ -53,27 +55,46 @@ class Screens:
     def __init__(self, sample: Sample, options: SearchOptions, rng: np.random.Generator) -> None:
         self.sample, self.options, self.rng = sample, options, rng
 
+    def glance(self, n_clusters: int) -> list[Partition]:
+        """The best partition from cheap pictures, if the few widest columns show overwhelming valleys."""
+        if not self.options.own_units or min(self.sample.values.shape) <= LEAST_GLANCED_SIDE:
+            return []
+        view = self._in_own_units
+        widest = np.argsort(-view.variance, kind="stable")[: SCREEN_SIZES[0] * (n_clusters - 1)]
+        picture = principal_scores(view.values[:, widest], n_clusters - 1, self.rng)
+        if self._valley(picture, n_clusters) < OVERWHELMING_VALLEY:
+            return []
+        screen = Screen(view, [rough_scores(view.values, n_clusters - 1, self.rng), picture])
+        return self._explore(screen, n_clusters, entry_price(n_clusters, self.options.n_columns))[:1]
+
     def rounds(self, n_clusters: int) -> Iterator[list[Partition]]:
         """The best partitions of each view in turn."""
         options, price = self.options, entry_price(n_clusters, self.options.n_columns)
-        if options.own_units:
-            yield self._explore(self._own_units, n_clusters, price)
-        if options.doubt_units or not options.own_units:
+        yield self._explore(self._own_units if options.own_units else self._standardized, n_clusters, price)
+        plain = self._plain
+        if plain.is_wide:  # Here the pictures of the next two views cost far more than this.
+            yield self._among_spikes(n_clusters, price)
+        if options.own_units and options.doubt_units:
             yield self._explore(self._standardized, n_clusters, price)
-        plain, spikes = self._plain, self._spikes
         if options.allow_factors and self._unshared is not None:
             yield self._explore(self._unshared, n_clusters, price)
-        if options.allow_factors and spikes.shape[1] >= n_clusters:
-            # The clusters may be among the spikes. Once these have equal variance, k-means prefers two modes to one.
-            labels = k_means(spikes, n_clusters, options.n_starts * spikes.shape[1] // 2, self.rng)
-            sums = np.eye(n_clusters, dtype=np.float32)[labels].T @ spikes
-            view = views.without_directions(plain, spikes @ np.linalg.svd(sums)[2][n_clusters - 1 :].T)
-            yield sharpen(view._replace(n_searched=spikes.shape[1]), [labels], n_clusters, price)
+        if not plain.is_wide:
+            yield self._among_spikes(n_clusters, price)
         dense_price = DENSE_PRICE_PER_MEAN * (n_clusters - 1)
-        if plain.is_wide and spikes.shape[1] and dense_price < price:
+        if plain.is_wide and self._spikes.shape[1] and dense_price < price:
             # A spike shows that the columns share something, even if none gains enough to be picked out alone.
-            labels = k_means(spikes[:, : n_clusters - 1], n_clusters, options.n_starts, self.rng)
+            labels = k_means(self._spikes[:, : n_clusters - 1], n_clusters, options.n_starts, self.rng)
             yield sharpen(plain, [labels], n_clusters, dense_price, steps=0)
+
+    def _among_spikes(self, n_clusters: int, price: float) -> list[Partition]:
+        """The clusters may be among the spikes. Once these have equal variance, k-means prefers two modes to one."""
+        spikes = self._spikes
+        if not self.options.allow_factors or spikes.shape[1] < n_clusters:
+            return []
+        labels = k_means(spikes, n_clusters, self.options.n_starts * spikes.shape[1] // 2, self.rng)
+        sums = np.eye(n_clusters, dtype=np.float32)[labels].T @ spikes
+        view = views.without_directions(self._plain, spikes @ np.linalg.svd(sums)[2][n_clusters - 1 :].T)
+        return sharpen(view._replace(n_searched=spikes.shape[1]), [labels], n_clusters, price)
 
     def _explore(self, screen: Screen, n_clusters: int, price: float) -> list[Partition]:
         starts = [
@@ -83,14 +104,22 @@ class Screens:
         ]
         return sharpen(screen.view, starts, n_clusters, price)
 
+    def _valley(self, picture: Array, n_clusters: int) -> float:
+        """The weakest valley between the clusters that k-means finds in a picture."""
+        labels = k_means(picture, n_clusters, self.options.n_starts, self.rng)
+        return weakest_valley(picture, labels, np.ones(picture.shape[1])) if labels.any() else 0.0
+
     @cached_property
-    def _own_units(self) -> Screen:
+    def _in_own_units(self) -> View:
         view = views.own_units_view(self.sample, tame=self.options.doubt_units)
         levels = views.row_levels(view) if self.options.allow_factors else None
-        if levels is not None:
-            halves = k_means(levels[:, None], 2, self.options.n_starts, self.rng)
-            if weakest_valley(levels[:, None], halves, np.ones(1)) < CLEAR_VALLEY:
-                view = views.without_levels(view, levels)
+        if levels is not None and self._valley(levels[:, None], 2) < CLEAR_VALLEY:
+            return views.without_levels(view, levels)
+        return view
+
+    @cached_property
+    def _own_units(self) -> Screen:
+        view = self._in_own_units
         return Screen(view, self._pictures(view, [view.variance], (*SCREEN_SIZES, LARGE_SCREEN)))
 
     @cached_property

@@ -69,6 +69,12 @@ class Search:
         return found
 
     def _best_of_views(self, n_clusters: int) -> Candidate | None:
+        # A rival that outscored an overwhelming partition would be strong enough to show at a glance too.
+        for partition in self.screens.glance(n_clusters):
+            if partition.evidence > 0 and _has_no_handful(partition.labels):
+                evident = self._judged(partition)
+                if evident.valley > OVERWHELMING_VALLEY:
+                    return evident
         incumbent, challengers = None, []
         for partitions in self.screens.rounds(n_clusters):
             for rank, partition in enumerate(partitions):
@@ -114,12 +120,11 @@ def _witnesses(partition: Partition) -> Array:
     enough to make K groups out of nothing, while real clusters have more markers to show.
     """
     used, n_clusters = np.flatnonzero(partition.precision), partition.labels.max() + 1
-    values = partition.view.values[:, used]
     constant = np.zeros(len(used), dtype=bool)
     for cluster in range(n_clusters):
-        own = values[partition.labels == cluster]
+        own = partition.view.values[partition.labels == cluster].take(used, axis=1)
         for limit in (own.min(axis=0), own.max(axis=0)):
-            constant |= (own == limit).mean(axis=0) > CONSTANT_SHARE
+            constant |= (own == limit).sum(axis=0, dtype=np.int32) > CONSTANT_SHARE * len(own)
     heaviest = np.argsort(-partition.precision[used] * partition.view.variance[used], kind="stable")
     return np.delete(used, heaviest[constant[heaviest]][: n_clusters - 1])
 

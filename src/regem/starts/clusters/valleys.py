@@ -73,7 +73,7 @@ def weakest_valley(values: Array, labels: Array, precision: Array, pull: Array |
     and open a valley in pure noise. `pull` is the derivative of precision·mean by the mean, where the precision was
     fitted too.
     """
-    members = np.eye(labels.max() + 1)[labels]
+    members = np.eye(labels.max() + 1, dtype=values.dtype)[labels]
     sizes = members.sum(axis=0)
     if sizes.min() < 2 or not values.shape[1]:
         return 0.0
