@@ -19,7 +19,7 @@ from regem.models.families import FAMILIES
 from regem.models.noise import LEAST_FREE_SHARE, NoiseRule
 from regem.models.row_terms import EMPTY, RowTerms, row_terms
 from regem.penalties.nuclear import Nuclear, singular_values
-from regem.solvers.proximal import proximal_gradient
+from regem.solvers.proximal import TOLERANCE, proximal_gradient
 from regem.solvers.quadratic import Solution
 
 GAUSSIAN = FAMILIES["gaussian"]
@@ -97,6 +97,7 @@ class LowRankMixture:
 
     `level` is the schedule's limit. `unit` says what a strength of 1 means. None: the standard error σ_k/√n_k of an
     entry of the gradient. An array, one entry a free matrix: that λ. A finite `concavity` γ reweights as MCP does.
+    An M-step may end once the norm of its subgradient is under `slack`.
     """
 
     ties: Array
@@ -104,6 +105,7 @@ class LowRankMixture:
     level: float
     concavity: float = math.inf
     unit: Array | None = None
+    slack: float = 0.0
 
     def predictors(self, parameters: Parameters, design: MatrixDesign) -> Array:
         """b_k + ⟨Z_i, B_k⟩, of shape (K, n)."""
@@ -137,8 +139,9 @@ class LowRankMixture:
         """A partial M-step, under the penalty reweighted at the start."""
         if self.concavity < math.inf:
             penalty = self.reweighted(singular_values(start), strength, quadratic.n_rows, start.shape[1:])
+        tolerance = max(TOLERANCE, self.slack / (float(np.linalg.norm(quadratic.linear)) or 1))
         return proximal_gradient(
-            quadratic, penalty, strength, start, max_steps=M_STEP_LIMIT, reduction=M_STEP_REDUCTION, curvature=CURVATURE
+            quadratic, penalty, strength, start, tolerance, M_STEP_LIMIT, M_STEP_REDUCTION, CURVATURE
         )
 
     def reweighted(self, values: Array, strength: Array, n_rows: Array, shape: tuple[int, ...]) -> Nuclear:

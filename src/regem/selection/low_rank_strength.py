@@ -9,6 +9,7 @@ import logging
 import math
 import operator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -44,9 +45,13 @@ FOLDS = 5
 PATH_RATIO = 0.6
 PATH_LENGTH = 8
 PATIENCE = 3
+# Once the nuclear norm leads, and has risen, its path is over at the first gain under this much a row.
+LEAST_GAIN = 1e-3
 # A fold's fit only has to rank strengths, so it ends at this change of the log-likelihood a row, or these steps.
 FOLD_TOL = 3e-3
 FOLD_STEPS = 15
+# Along the path its M-steps end once the whole subgradient is under this many standard errors of one entry.
+FOLD_SLACK = 0.3
 # Held-out rows are scored at the best of these multiples of the noise levels, which a fit with few rows understates.
 NOISE_MULTIPLES = 2 ** np.arange(-0.5, 3.01, 0.125)
 
@@ -140,16 +145,17 @@ def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float, ge
     if len(folds) < 2:
         return current
     start = current.run.parameters
-    dense = replace(current.model, concavity=math.inf, unit=current.model.scale(start, current.run.statistics)[:, 0])
+    errors = current.model.scale(start, current.run.statistics)[:, 0]
+    dense = replace(current.model, concavity=math.inf, unit=errors, slack=FOLD_SLACK * errors.min())
     trials = [_cross_validate(current.model, folds, [start] * len(folds))]
     for step in range(1, PATH_LENGTH + 1):
         trials.append(_cross_validate(replace(dense, level=dense.level * PATH_RATIO**step), folds, trials[-1].fits))
-        if max(trials[1:], key=_score).score > max(trials[-PATIENCE:], key=_score).score:
+        if _has_peaked([trial.score for trial in trials], LEAST_GAIN * total_weight(block)):
             break
     best = max(trials, key=_score)
     if best is trials[0]:
         return current
-    final = fit(best.model, block, start, max_iter, tol, first_share=1)
+    final = fit(replace(best.model, slack=0), block, start, max_iter, tol, first_share=1)
     return replace(final, run=replace(final.run, parameters=final.run.parameters._replace(noise_std=best.noise_std)))
 
 
@@ -163,17 +169,33 @@ class _Trial(NamedTuple):
 _score = operator.attrgetter("score")
 
 
+def _has_peaked(scores: list[float], least_gain: float) -> bool:
+    """Whether the path can end. The first score is the reweighted fit's, and the others are the nuclear norm's."""
+    leading = len(scores) > 3 and scores[-2] > max(scores[:-2])
+    return (leading and scores[-1] < scores[-2] + least_gain) or max(scores[1:]) > max(scores[-PATIENCE:])
+
+
 def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], starts: list[Parameters]) -> _Trial:
-    fits, scores = [], np.zeros(NOISE_MULTIPLES.size)
+    fits, tests = [], []
     for (training, test), start in zip(folds, starts, strict=True):
         fits.append(fit(model, training, start, FOLD_STEPS, FOLD_TOL, first_share=1).run.parameters)
-        predictors = model.predictors(fits[-1], test.X)
-        for j, multiple in enumerate(NOISE_MULTIPLES):
-            variances = (multiple * fits[-1].noise_std[:, None]) ** 2
-            scores[j] += row_terms(GAUSSIAN, predictors, variances, fits[-1].weights, test).log_likelihood
-    logger.info("penalty path: strength %.3g, held-out log-likelihood %.1f", model.level, scores.max())
-    noise_std = NOISE_MULTIPLES[scores.argmax()] * np.mean([parameters.noise_std for parameters in fits], axis=0)
-    return _Trial(model, fits, scores.max(), noise_std)
+        tests.append((fits[-1], model.predictors(fits[-1], test.X), test))
+
+    @cache
+    def score(multiple: float) -> float:
+        return sum(
+            row_terms(GAUSSIAN, predictors, (multiple * own.noise_std[:, None]) ** 2, own.weights, test).log_likelihood
+            for own, predictors, test in tests
+        )
+
+    # The score has one peak, so the search climbs from the fits' own noise levels.
+    at = int(np.searchsorted(NOISE_MULTIPLES, 1))
+    for way in (1, -1):
+        while 0 <= at + way < NOISE_MULTIPLES.size and score(NOISE_MULTIPLES[at + way]) > score(NOISE_MULTIPLES[at]):
+            at += way
+    best = NOISE_MULTIPLES[at]
+    logger.info("penalty path: strength %.3g, held-out log-likelihood %.1f", model.level, score(best))
+    return _Trial(model, fits, score(best), best * np.mean([own.noise_std for own in fits], axis=0))
 
 
 def _folds(block: Block, generator: np.random.Generator) -> list[tuple[Block, Block]]:

@@ -28,6 +28,11 @@ logger = logging.getLogger(__name__)
 # The search ends when two starts agree on subgroups to this log-likelihood a row, or after so many starts.
 AGREEMENT = 0.02
 MOST_STARTS = 6
+# One start is enough if each of its components leaves at most this share of the variance that one regression leaves. A
+# component that had merged two subgroups, or found nothing, would leave about as much as that regression.
+DECISIVE_SHARE = 0.2
+# Each must also hold this share of an equal part of the rows, since a spare component is precise about a few.
+FAIR_SHARE = 0.5
 # The steps of message passing: in the search for opposite components, and from any other start.
 SEARCH_STEPS = 100
 REFINING_STEPS = 80
@@ -42,6 +47,8 @@ SUBSPACE_STEPS = 20
 SPECTRAL_OFFSET = 0.3
 # The leading eigenvector is sought in a Krylov space of this dimension. Message passing carries on from there.
 KRYLOV_STEPS = 16
+# With this many rows an entry that eigenvector shows what there is, and nothing will emerge from a flat course.
+AMPLE_ROWS_PER_ENTRY = 3
 # The starts see this many rows for each component and each row or column of a matrix: ample for ranks up to about 10.
 ROWS_PER_SIDE = 60
 LEAST_SAMPLE = 2000
@@ -62,7 +69,7 @@ def cold_start(
         beliefs.append(search.in_subspaces() if in_subspaces else search.by_splitting(spectral=number == 0))
         logger.info("Start %d: held-out log-likelihood %.1f", number + 1, beliefs[-1].log_likelihood)
         beliefs.sort(key=lambda belief: -belief.log_likelihood)
-        if n_starts is None and number and search.agree(*beliefs[:2]):
+        if n_starts is None and (search.agree(*beliefs[:2]) if number else search.is_decisive(beliefs[0])):
             break
     return beliefs[0].parameters
 
@@ -87,6 +94,12 @@ class _Search:
         """One regression: Σ y_i·Z_i, denoised."""
         blank = Belief(blank_start(self.block, 1, self.floor), np.zeros((1, self.block.y.size)))
         return pass_messages(blank, self.block._replace(groups=None), np.eye(1), self.floor, REFINING_STEPS)
+
+    def is_decisive(self, belief: Belief) -> bool:
+        """Whether every component has a fair share of the rows, and explains them far better than one regression."""
+        weights, variances = belief.parameters.weights, belief.parameters.noise_std**2
+        precise = variances.max() < DECISIVE_SHARE * self.single.parameters.noise_std[0] ** 2
+        return bool(precise and weights.min() > FAIR_SHARE / weights.size)
 
     def agree(self, best: Belief, second: Belief) -> bool:
         """Whether both starts explain the rows alike, and clearly better than one regression."""
@@ -149,7 +162,8 @@ class _Search:
             direction = _leading_eigenvector(block, (squares - 1) / (squares + SPECTRAL_OFFSET), direction)
         coef = tied(ties, direction * (math.sqrt(LEAST_SIGNAL) * blank.noise_std[0] / np.linalg.norm(direction)))
         belief = Belief(blank._replace(coef=coef), block.X.multiply(coef))
-        return pass_messages(belief, block, ties, self.floor, SEARCH_STEPS)
+        patient = not spectral or total_weight(block) < AMPLE_ROWS_PER_ENTRY * direction.size
+        return pass_messages(belief, block, ties, self.floor, SEARCH_STEPS, patient)
 
 
 def _leading_eigenvector(block: Block, transformed: Array, start: Array) -> Array:

@@ -32,7 +32,7 @@ LEAST_SIGNAL = 0.2
 # The steps end when the log-likelihood of a row has moved less than this over the last few.
 SETTLED = 0.002
 SETTLING_STEPS = 3
-# A search for opposite components that has not yet gained this much a row is still looking, however flat its course.
+# A patient search that has not yet gained this much a row is still looking, however flat its course.
 FOUND = 0.1
 # A matrix at the centre of the data still has the noise: its ν is at least this share of the mean.
 LEAST_SIZE = 0.5
@@ -53,7 +53,9 @@ def held_out_terms(belief: Belief, block: Block) -> RowTerms:
     return row_terms(GAUSSIAN, predictors, _variances(parameters, block), parameters.weights, block)
 
 
-def pass_messages(belief: Belief, block: Block, ties: Array, floor: float, max_steps: int) -> Belief:
+def pass_messages(
+    belief: Belief, block: Block, ties: Array, floor: float, max_steps: int, patient: bool = False
+) -> Belief:
     """The best belief met in at most `max_steps` steps. The block must have weights.
 
     Opposite components keep equal weights and noise levels, or they would settle for describing the shape of y.
@@ -72,7 +74,7 @@ def pass_messages(belief: Belief, block: Block, ties: Array, floor: float, max_s
             best = belief
         recent = scores[1:][-SETTLING_STEPS - 1 :]
         settled = len(recent) > SETTLING_STEPS and max(recent) - min(recent) < SETTLED
-        if settled and not (opposite and scores[-1] < min(scores) + FOUND):
+        if settled and not (patient and scores[-1] < min(scores) + FOUND):
             break
         belief = _step(belief, terms, block, ties)
     return best
@@ -137,7 +139,7 @@ def _step(belief: Belief, terms: RowTerms, block: Block, ties: Array) -> Belief:
     proposal = _each(gain) * shrunk
     predictions = block.X.multiply(proposal) - (gain * divergences / noise)[:, None] * sizes * scores
     move, shift = proposal - free, predictions - belief.predictions[:n_free]
-    variance = np.average(shift**2 / sizes, axis=1, weights=block.weights)
+    variance = shift**2 @ (block.weights / sizes) / block.weights.sum()
     share = np.minimum(DAMPING, STEP_BY_VARIANCE * np.sum(move**2, axis=(1, 2)) / np.where(variance > 0, variance, 1))
     coef = tied(ties, free + _each(share) * move)
     return Belief(parameters._replace(coef=coef), belief.predictions + ties @ (share[:, None] * shift))
