@@ -8,6 +8,7 @@ from regem.arrays import Array, compiled
 
 MAX_FACTORS = 32  # The work on a row grows with the square; neighbours pick up the structure beyond.
 ROWS_PER_FACTOR = 5  # With fewer observed entries for each loading, its noise outweighs what it predicts.
+SCARCE_ROWS = 10  # With fewer observed entries for each loading, a column's loadings are shrunk.
 PROMINENCE = 2.0  # A factor's eigenvalue over a late one's. Noise and long chains of neighbours stay under this.
 SPARE_DIRECTIONS = 8  # Iterated beside the wanted ones, to speed them up and to give the late eigenvalue.
 MIN_UNIQUENESS = 1e-4  # Keeps a duplicated column from pinning a factor with infinite precision.
@@ -113,7 +114,8 @@ def _regress_columns(values: Array, observed: Array, scores: Array, covariance: 
     """Regress each column on g = (f, 1): (λ_j, μ_j) = (Σ_i E[g_i g_iᵀ])⁻¹·Σ_i x_ij·g_i over its observed rows.
 
     The scores are whitened first, which spares the many sweeps that their scale would otherwise take to settle.
-    A column with too few observed entries stays independent of the factors.
+    A column with few observed entries takes the spread of all columns' loadings as a prior, and one with hardly any
+    stays independent of the factors.
     """
     n_rows, rank = scores.shape
     scores = scores - scores.mean(axis=0)
@@ -127,7 +129,13 @@ def _regress_columns(values: Array, observed: Array, scores: Array, covariance: 
     solution, uniqueness = np.zeros_like(cross), np.ones(len(cross))
     solution[fitted] = np.linalg.solve(gram[fitted] + MIN_UNIQUENESS * np.eye(rank + 1), cross[fitted, :, None])[..., 0]
     uniqueness[fitted] = (squares - np.einsum("jk,jk->j", solution, cross))[fitted] / (counts[fitted] - rank - 1)
-    return Factors(solution[:, rank].copy(), solution[:, :rank].copy(), np.maximum(uniqueness, MIN_UNIQUENESS))
+    uniqueness = np.maximum(uniqueness, MIN_UNIQUENESS)
+    if (scarce := fitted & (counts < SCARCE_ROWS * (rank + 1))).any():
+        loadings, prior = solution[fitted, :rank], np.zeros((rank + 1, rank + 1))
+        prior[:rank, :rank] = np.linalg.inv(loadings.T @ loadings / len(loadings) + MIN_UNIQUENESS * np.eye(rank))
+        ridged = gram[scarce] + uniqueness[scarce, None, None] * prior
+        solution[scarce] = np.linalg.solve(ridged, cross[scarce, :, None])[..., 0]
+    return Factors(solution[:, rank].copy(), solution[:, :rank].copy(), uniqueness)
 
 
 def _masked_sums(mask: Array, symmetric: Array) -> Array:

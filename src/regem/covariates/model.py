@@ -21,7 +21,7 @@ from regem.covariates.neighbours import Neighbours, no_neighbours
 
 
 class CovariateModel(NamedTuple):
-    """A distribution of the standardised columns. `inflation` scales its variances to held-out errors."""
+    """A distribution of the standardised columns. `inflation` scales Ψ to the errors on held-out entries."""
 
     factors: Factors
     neighbours: Neighbours
@@ -59,7 +59,7 @@ def condition(model: CovariateModel, block: Array, columns: Array) -> tuple[Arra
     """
     mean, fitted, evidence = _gather(model, block, columns)
     variance = _fill(mean, fitted, model.neighbours.mean[columns], *evidence)
-    return mean.T, model.inflation * variance.T
+    return mean.T, variance.T
 
 
 def combination_moments(model: CovariateModel, block: Array, columns: Array, coef: Array) -> tuple[Array, Array]:
@@ -71,7 +71,7 @@ def combination_moments(model: CovariateModel, block: Array, columns: Array, coe
     _fill(mean, fitted, model.neighbours.mean[columns], *evidence)
     spread = np.zeros((len(coef), len(evidence.residuals)))
     spread[:, evidence.members[:, 0]] = coef
-    return coef @ mean, model.inflation * np.array([_combine(beta, *evidence) for beta in spread])
+    return coef @ mean, np.array([_combine(beta, *evidence) for beta in spread])
 
 
 def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array, Array, _Evidence]:
@@ -85,7 +85,7 @@ def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array,
     members = np.where(members >= 0, np.searchsorted(used, members), -1)
     values = np.ascontiguousarray(block.T[np.searchsorted(columns_needed(model, columns), used)], dtype=np.float64)
     fitted = factors.loadings[used] @ scores.T + factors.offset[used, None]
-    groups = model.neighbours.covariance[columns]
+    groups = model.inflation * model.neighbours.covariance[columns]
     evidence = _Evidence(values - fitted, members, groups, factors.loadings[used], np.ascontiguousarray(covariance))
     return values[members[:, 0]], fitted[members[:, 0]], evidence
 
