@@ -35,5 +35,7 @@ def test_the_noise_step_settles_at_the_maximum_of_the_likelihood():
         terms = row_terms(FAMILIES["gaussian"], np.zeros((1, 500)), noise_std**2 + added, np.ones(1), block)
         sums = hidden_sums(discount(terms, noise_std, added), block)
         noise_std = np.sqrt(np.divide(*noise_evidence(sums, coef, 0.0, np.zeros(1))))
-    best = optimize.minimize_scalar(lambda s: -stats.norm(0, np.sqrt(s**2 + added)).logpdf(block.y).sum(), bounds=(0, 5))
+    best = optimize.minimize_scalar(
+        lambda s: -stats.norm(0, np.sqrt(s**2 + added)).logpdf(block.y).sum(), bounds=(0, 5)
+    )
     assert noise_std[0] == pytest.approx(best.x, abs=1e-4)

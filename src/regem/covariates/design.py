@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,17 +10,24 @@ import numpy as np
 from regem.arrays import Array
 from regem.covariates.model import CovariateModel, columns_needed, condition
 from regem.data.block import Block, Source
-from regem.data.design import SMALL_ENTRIES, Design
+from regem.data.design import SMALL_ENTRIES, WORKING_ENTRIES, Design
 from regem.data.storage import DenseStorage
 
 T = TypeVar("T")
 
+# A working set is that of a dense fit past this share of the rows and this many columns.
+DENSE_SHARE = 0.02
+DENSE_COLUMNS = 50
 
-def fill(design: Design, model: CovariateModel) -> Design:
-    """The design with its holes conditioned on the model: at once if it is small, and otherwise as they are read."""
+
+def fill(design: Design, model: CovariateModel, distrust: Array) -> Design:
+    """The design with its holes conditioned on the model: at once if it is small, and otherwise as they are read.
+
+    `distrust` has one entry a column, and goes into the blocks.
+    """
     if not design.has_holes:
         return design
-    lazy = _FilledOnDemand(design, model)
+    lazy = _FilledOnDemand(design, model, distrust)
     return lazy if design.shape[0] * design.shape[1] > SMALL_ENTRIES else lazy.subset(None, None)
 
 
@@ -35,16 +42,18 @@ def evidence_for(design: Design, model: CovariateModel, rows: Block, columns: Ar
 class _Filled(Design):
     """Some standardised columns of `whole`, held in memory as their conditional means and variances."""
 
-    def __init__(self, whole: Design, columns: Array | None, mean: Array, variance: Array) -> None:
+    def __init__(self, whole: "_Filled | _FilledOnDemand", columns: Array | None, mean: Array, variance: Array) -> None:
         which = slice(None) if columns is None else columns
         center, scale = whole.center[which], whole.scale[which]
         super().__init__(DenseStorage(mean * scale + center), center, scale)
         self.mean, self.variance = mean, variance
+        self.distrust: Array = whole.distrust[which]
 
     def subset(self, rows: Array | None, columns: Array | None) -> Design:
         return _Filled(self, columns, self.take(rows, columns), DenseStorage(self.variance).take(rows, columns))
 
     def restrict(self, rows: Block, columns: Array, intercept: bool = False) -> Source:
+        rows = _distrusting(rows, self.shape[0], self.distrust[columns], intercept)
         return _with_holes(rows, self.mean[:, columns], self.variance[:, columns], intercept)
 
 
@@ -52,13 +61,30 @@ class _FilledOnDemand(Design):
     """A large design. Working sets and subsets are conditioned; a product with all columns reads a hole as 0.
 
     That is enough to screen columns and to check optimality: a fit that has missed nothing leaves residuals that are
-    uncorrelated with every observed entry.
+    uncorrelated with every observed entry. But leaving a row out judges a dense fit fairly only at the exact optimum.
+    So once a working set is large, the products are taken with a float32 copy of the means, if that is within limits.
     """
 
-    def __init__(self, design: Design, model: CovariateModel) -> None:
+    def __init__(self, design: Design, model: CovariateModel, distrust: Array) -> None:
         super().__init__(design.storage, design.center, design.scale, has_holes=True)
-        self.raw, self.model = design, model
+        self.raw, self.model, self.distrust = design, model, distrust
+        self._dense = False
         self._kept: dict[int, tuple[Array, Array]] = {}
+
+    def correlate(self, vectors: Array, squared: bool = False) -> Array:
+        if squared or not self._dense or self._means is None:
+            return super().correlate(vectors, squared)
+        return self._means.correlate(vectors)
+
+    @cached_property
+    def _means(self) -> Design | None:
+        n_rows, n_columns = self.shape
+        if not isinstance(self.storage, DenseStorage) or n_rows * n_columns > 2 * WORKING_ENTRIES:
+            return None
+        means = np.empty(self.shape, np.float32)
+        for rows in np.array_split(np.arange(n_rows), min(n_rows, n_rows * n_columns // max(SMALL_ENTRIES, 1) + 1)):
+            means[rows] = condition(self.model, self.take(rows, None), np.arange(n_columns))[0]
+        return Design(DenseStorage(means), np.zeros(n_columns), np.ones(n_columns))
 
     def subset(self, rows: Array | None, columns: Array | None) -> Design:
         columns = np.arange(self.shape[1]) if columns is None else columns
@@ -66,10 +92,15 @@ class _FilledOnDemand(Design):
         return _Filled(self, columns, *self._conditioned(raw, columns))
 
     def restrict(self, rows: Block, columns: Array, intercept: bool = False) -> Source:
-        """Successive working sets share most of their columns, so only the new ones are conditioned."""
-        if not self.keeps(rows, columns.size):
-            source = evidence_for(self.raw, self.model, rows, columns)
-            return _Converted(source, partial(_condition_block, self.model, columns, intercept))
+        """Successive working sets share most of their columns, so only the new ones are conditioned.
+
+        Conditioning costs far more than reading, so a working set is kept whatever its share of X, up to the limit.
+        """
+        self._dense |= columns.size > max(DENSE_SHARE * self.shape[0], DENSE_COLUMNS)
+        if 2 * self.shape[0] * columns.size > WORKING_ENTRIES and not self.keeps(rows, columns.size):
+            convert = partial(_condition_block, self.model, columns, self.distrust[columns], intercept)
+            return _Converted(evidence_for(self.raw, self.model, rows, columns), convert)
+        rows = _distrusting(rows, self.shape[0], self.distrust[columns], intercept)
         known, new = self._kept, np.array([j for j in columns if j not in self._kept], dtype=np.intp)
         if new.size:
             mean, variance = self._conditioned(self.raw, new)
@@ -87,6 +118,14 @@ class _FilledOnDemand(Design):
         return np.concatenate(means), np.concatenate(variances)
 
 
+def _distrusting(rows: Block, n_rows: int, distrust: Array, intercept: bool) -> Block:
+    if not (distrust > 1).any():
+        return rows
+    return rows._replace(
+        distrust=np.broadcast_to(np.r_[np.ones(int(intercept)), distrust], (n_rows, distrust.size + intercept))
+    )
+
+
 def _empty(rows: Block, n_rows: int, width: int, intercept: bool) -> Block:
     """`rows` with room for the means and variances of some columns, after a known column of ones if `intercept`."""
     X, hidden = (np.empty((n_rows, width + intercept), order="F") for _ in range(2))
@@ -100,8 +139,9 @@ def _with_holes(rows: Block, mean: Array, variance: Array, intercept: bool) -> B
     return block
 
 
-def _condition_block(model: CovariateModel, columns: Array, intercept: bool, block: Block) -> Block:
-    return _with_holes(block, *condition(model, block.X, columns), intercept)
+def _condition_block(model: CovariateModel, columns: Array, distrust: Array, intercept: bool, block: Block) -> Block:
+    rows = _distrusting(block, len(block.X), distrust, intercept)
+    return _with_holes(rows, *condition(model, block.X, columns), intercept)
 
 
 @dataclass(frozen=True)

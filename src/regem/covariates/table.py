@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
-from regem.covariates.design import evidence_for
+from regem.covariates.design import evidence_for, fill
 from regem.covariates.learning import learn_covariates
 from regem.covariates.model import CovariateModel, combination_moments, condition, independent_columns
 from regem.data.block import Block, Source
@@ -18,6 +18,8 @@ SAMPLE_ENTRIES = 2**22
 SAMPLE_SHARE = 0.05
 LEAST_SAMPLE_ROWS = 500
 MOST_SAMPLE_ROWS = 5000
+# The model is only an approximation, so its error is taken as this many times what sampling alone would give.
+CAUTION = 2.0
 
 
 class Covariates(NamedTuple):
@@ -40,10 +42,20 @@ class Covariates(NamedTuple):
             )
         if too_sparse or kind == "independent" or (kind == "auto" and not design.has_holes):
             return cls(design.center, design.scale, holes / n_rows, independent_columns(n_columns))
-        size = int(np.clip(max(SAMPLE_ENTRIES / n_columns, SAMPLE_SHARE * n_rows), LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS))
-        rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[:size])
+        rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[: _sample_rows(n_rows, n_columns)])
         model = learn_covariates(design.take(rows, None).astype(np.float32))
         return cls(design.center, design.scale, holes / n_rows, model)
+
+    def filled(self, storage: Storage) -> Design:
+        """The training table's design, with its holes conditioned.
+
+        A column is distrusted by the number of rows that hide it for each row that taught the model to fill it.
+        """
+        n_rows, design = storage.shape[0], Design(storage, self.center, self.scale, bool(self.missing.any()))
+        teaching = _sample_rows(n_rows, self.missing.size) * (1 - self.missing)
+        learned = self.model.factors.loadings.any(axis=1) | (self.model.neighbours.members[:, 1:] >= 0).any(axis=1)
+        ratios = CAUTION * learned * n_rows * self.missing / np.maximum(teaching, 1)
+        return fill(design, self.model, np.maximum(ratios, 1))
 
     def products(self, storage: Storage, slopes: Array) -> tuple[Array, Array]:
         """The means and variances (K, n) of ⟨x, β_k⟩ for `slopes` (K, p), given each row's observed entries."""
@@ -71,3 +83,8 @@ class Covariates(NamedTuple):
 
     def _read(self, storage: Storage, columns: Array) -> Source:
         return evidence_for(Design(storage, self.center, self.scale, has_holes=True), self.model, Block(), columns)
+
+
+def _sample_rows(n_rows: int, n_columns: int) -> int:
+    wanted = max(SAMPLE_ENTRIES / n_columns, SAMPLE_SHARE * n_rows)
+    return min(n_rows, int(np.clip(wanted, LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS)))

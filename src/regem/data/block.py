@@ -34,8 +34,9 @@ class Block(NamedTuple):
     trials: the denominators of a binomial y.
     background: each row's log-density under the faint component that takes wild rows, without its weight.
     memberships: responsibilities of shape (n, K) that the E-step uses in place of its own, to make a start.
-    hidden: what is known of X's missing entries.
+    hidden: the conditional variance of each entry of X, 0 where it was observed.
     covariates: known causes to adjust for, of shape (n, q).
+    distrust: what multiplies `hidden` in the rows' weights, where the covariate model rests on few rows.
     """
 
     X: Any = None
@@ -48,6 +49,7 @@ class Block(NamedTuple):
     memberships: Array | None = None
     hidden: Any = None
     covariates: Array | None = None
+    distrust: Array | None = None
 
     def rows(self, rows: Array | slice) -> "Block":
         """The block of the given rows."""

@@ -9,9 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
-from regem.covariates.design import fill
 from regem.data.block import Block
-from regem.data.design import Design
 from regem.data.storage import Storage
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
@@ -181,10 +179,7 @@ def _setup(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> S
     """The table as the fit saw it, with the covariate model and the background that the fit came to."""
     setup = Setup.of(storage, rows, mixture._options()._replace(covariate_model="independent"))
     covariates, background = mixture.covariates_, mixture.background_
-    design = fill(
-        Design(storage, covariates.center, covariates.scale, bool(covariates.missing.any())), covariates.model
-    )
-    setup = replace(setup, design=design, covariates=covariates)
+    setup = replace(setup, design=covariates.filled(storage), covariates=covariates)
     if background is not None:
         return replace(setup, bulk=Bulk(background[0] - setup.shift, *background[1:]))
     tame = without(setup.task(1), setup.suspects).rows._replace(background=None)

@@ -201,7 +201,8 @@ class _OneComponent(SparseRegressionMixture):
         """X is validated in the name of the public estimator, which errors then give."""
         public = MissingCovariateRegression(n_jobs=self.n_jobs)
         storage = validate_matrix(public, X, reset)
-        vars(self).update((name, value) for name, value in vars(public).items() if name.endswith("_in_"))
+        for name in _AS_IN_THE_MIXTURE & vars(public).keys():
+            setattr(self, name, getattr(public, name))
         return storage
 
     def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:

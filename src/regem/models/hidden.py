@@ -50,6 +50,16 @@ def blur(family: Family, predictors: Array, variance: Array, block: Block) -> tu
     return blurred, variance * family.terms(averaged, block._replace(y=np.zeros(own.shape[1])))[1]
 
 
+def distrust_ratio(variance: Array, coef: Array, block: Block) -> Array:
+    """How much larger u would be with each variance multiplied by the block's `distrust`. It sets only the weights.
+
+    An error of the covariate model is the same in every row that hides a column. More such rows do not average it out,
+    and at their full weight it would pass for an effect of the other columns.
+    """
+    assert block.distrust is not None
+    return hidden_variance(block.hidden, coef * np.sqrt(block.distrust[:1])) / np.where(variance > 0, variance, 1)
+
+
 def discount(terms: RowTerms, noise_std: Array, added: Array) -> RowTerms:
     """The terms with the components' scores and curvatures multiplied by w = σ²/(σ² + added)."""
     factors, noise = np.ones(terms.scores.shape), noise_std[:, None] ** 2

@@ -16,7 +16,7 @@ from regem.data.block import Block
 from regem.em import Surrogate
 from regem.models.families import Family
 from regem.models.gram import weighted_grams
-from regem.models.hidden import HiddenSums, blur, discount, hidden_sums, hidden_variance, noise_evidence
+from regem.models.hidden import HiddenSums, blur, discount, distrust_ratio, hidden_sums, hidden_variance, noise_evidence
 from regem.models.layout import Layout
 from regem.models.noise import NoiseRule
 from regem.models.row_terms import EMPTY, GATE_BOUND, RowTerms, row_terms
@@ -93,6 +93,8 @@ class RegressionMixture:
         variance = hidden_variance(block.hidden, parameters.coef[: self.n_components])
         predictors, added = blur(self.family, predictors, variance, block)
         terms = row_terms(self.family, predictors, dispersion + added, parameters.weights, block)
+        if block.distrust is not None:
+            added = added * distrust_ratio(variance, parameters.coef[: self.n_components], block)
         return discount(terms, parameters.noise_std, added)
 
     def statistics(self, parameters: Parameters, block: Block) -> Statistics:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
-from regem.covariates.design import fill
 from regem.covariates.table import Covariates
 from regem.data.block import Block
 from regem.data.design import Design
@@ -76,7 +75,7 @@ class Setup:
         design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
         usable = _weights(rows) * ~wild > 0
         covariates = Covariates.learn(design, moments.holes, usable, options.covariate_model)
-        design = fill(design, covariates.model)
+        design = covariates.filled(storage) if design.has_holes else design
         centred = Bulk(bulk.center - shift, bulk.spread)
         return cls(design, rows._replace(y=rows.y - shift), options, shift, centred, suspects, wild, covariates)
 

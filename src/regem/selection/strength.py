@@ -113,10 +113,10 @@ def best_on_path(sparse: Choice, held: HeldOut, ridge: float, target: float = -m
     fit, strength = sparse.fit, sparse.strength
     best, best_score, idle = sparse, -math.inf, 0
     for _ in range(PATH_LENGTH):
-        task = convex.with_memberships(held.memberships)
+        task = _at_least_as_noisy(convex, fit, held).with_memberships(held.memberships)
         columns = task.widen(fit, task.pull(fit, strength))
         fit = task.grow(columns, fit.on(columns), Schedule.toward(strength), PATH_STEPS, PATH_TOLERANCE, 2)
-        held = held_out(task, fit, strength)
+        held = held_out(task.with_model(noise=convex.model.noise), fit, strength)
         logger.info("penalty path: %d columns, held-out log-likelihood %.1f", fit.support.size, held.log_likelihood)
         if best is not sparse and held.saturation > MOST_SATURATION:
             break
@@ -148,6 +148,17 @@ def _sparse_from(dense: Choice, sparse: Choice) -> Choice:
     fit = task.grow(*dense.fit[:2], schedule, PATH_STEPS, PATH_TOLERANCE, 4)
     gain = extended_bic(task, fit, n_columns) - extended_bic(task, sparse.fit, n_columns)
     return sparse._replace(fit=fit) if gain > RESTART_GAIN else sparse
+
+
+def _at_least_as_noisy(task: Task, fit: Fit, held: HeldOut) -> Task:
+    """With holes, the task whose noise stays at the held-out level.
+
+    A dense fit's own level is lower. It would give the complete rows more weight, fit those better, and fall again.
+    """
+    noise = task.model.noise
+    if noise is None or fit.statistics.hidden is None:
+        return task
+    return task.with_model(noise=noise._replace(floor=max(noise.floor, float(held.noise_std.min()))))
 
 
 def _frozen(sparse: Choice) -> Task:

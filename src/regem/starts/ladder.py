@@ -136,7 +136,7 @@ def _has_subgroups(setup: Setup, fit: Fit) -> bool:
         held = held_out(task, fit, setup.level)
         predictors, parameters = held.predictors, parameters._replace(noise_std=held.noise_std)
     dispersion = replace(task.model, dispersed=False).dispersion(parameters)
-    if task.model.family.has_noise and task.design.has_holes:
+    if task.model.family.has_noise and fit.statistics.hidden is not None:
         parts = task.source(fit.columns).map(lambda block: hidden_variance(block.hidden, fit.parameters.coef))
         dispersion = dispersion + np.hstack(list(parts))
     return are_distinct(task.model.family, predictors, dispersion, parameters.weights, task.rows)
