@@ -240,3 +240,12 @@ def test_too_few_iterations_give_one_warning():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         SparseGaussianMixture(**options).fit(make_sparse_clusters(30, 20).X)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_clean_split_of_the_widest_columns_does_not_hide_a_stronger_one(seed):
+    rng = np.random.default_rng(seed)
+    X, narrow, broad = rng.standard_normal((250, 800)), rng.integers(2, size=250), rng.integers(2, size=250)
+    X[:, :15] += 2.5 * narrow[:, None]
+    X[:, 15:215] += 1.2 * broad[:, None]
+    assert adjusted_rand_score(broad, SparseGaussianMixture(2).fit_predict(X)) == 1

@@ -225,3 +225,11 @@ def test_auto_invents_no_subgroups(noise):
     errors = {"heavy": rng.standard_t(3, 300), "skewed": rng.lognormal(0, 0.7, 300)}.get(noise, rng.normal(size=300))
     fit = LowRankRegressionMixture("auto").fit(data.X, errors + data.y * (noise != "all"))
     assert fit.ranks_.tolist() == [0 if noise == "all" else 2]
+
+
+@pytest.mark.parametrize(("signal", "one_start"), [(5, True), (1.5, False)])
+def test_only_a_decisive_start_ends_the_search(signal, one_start, caplog):
+    data = make_low_rank_mixture(500, (6, 8), signal=signal)
+    with caplog.at_level("INFO", logger="regem.starts"):
+        LowRankRegressionMixture(penalty="mcp").fit(data.X, data.y)
+    assert (len(caplog.records) == 1) == one_start
