@@ -163,7 +163,7 @@ def test_errors_name_the_place(data):
         fitted(data.X, data.y, covariate_model="knn")
     with pytest.raises(ValueError, match="init must be a fitted regression or 40 finite slopes"):
         fitted(data.X, data.y, init=np.ones(3))
-    with pytest.raises(ValueError, match="required by MissingCovariateRegression"):
+    with pytest.raises(ValueError, match="minimum of 2 is required"):
         fitted(data.X[:1], data.y[:1])
 
 

@@ -197,14 +197,6 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
 class _OneComponent(SparseRegressionMixture):
     """The mixture that does the fitting. Its `init` gives slopes, since one component has no memberships."""
 
-    def _storage(self, X: Any, reset: bool) -> Storage:
-        """X is validated in the name of the public estimator, which errors then give."""
-        public = MissingCovariateRegression(n_jobs=self.n_jobs)
-        storage = validate_matrix(public, X, reset)
-        for name in _AS_IN_THE_MIXTURE & vars(public).keys():
-            setattr(self, name, getattr(public, name))
-        return storage
-
     def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
         if self.init is None:
             return super()._start(setup, generator)

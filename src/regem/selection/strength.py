@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
+from regem.data.block import Block
+from regem.models.hidden import distrust_ratio, hidden_variance
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
 from regem.selection.criterion import count_sizes, extended_bic
@@ -53,6 +55,8 @@ HEAVIER_RIDGE = 5.0
 SHORT_MARGIN = -5.0
 # A restart of the sparse fit replaces it if it gains this much in the extended BIC.
 RESTART_GAIN = 5.0
+# Half the number of parameters that fill a column, at most: about that much log-likelihood goes with their errors.
+MENDING_GAIN = 20.0
 # On more rows than this, the choice of a few columns changes too little to pay for a cross-validation.
 MOST_VALIDATED_ROWS = 5000
 
@@ -89,6 +93,7 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
         lead = score - (SHORT_MARGIN if short else DENSE_MARGIN)
     else:
         lead = score - DENSE_MARGIN - MARGIN_PER_ROOT * math.sqrt(max(int(extra), 0))
+    lead -= _mending_allowance(sparse)
     sparse_score = held.log_likelihood
     if sparse_score - doubt < lead <= sparse_score and n_rows <= MOST_VALIDATED_ROWS:
         # The folds keep the fit's thresholds, or a noise level full of unexplained signal would keep columns out.
@@ -148,6 +153,25 @@ def _sparse_from(dense: Choice, sparse: Choice) -> Choice:
     fit = task.grow(*dense.fit[:2], schedule, PATH_STEPS, PATH_TOLERANCE, 4)
     gain = extended_bic(task, fit, n_columns) - extended_bic(task, sparse.fit, n_columns)
     return sparse._replace(fit=fit) if gain > RESTART_GAIN else sparse
+
+
+def _mending_allowance(sparse: Choice) -> float:
+    """What a dense fit gains merely by mending the covariate model's errors, which says nothing of the true slopes.
+
+    It is in step with the share by which distrust raises the variance of a row with holes.
+    """
+    fit = sparse.fit
+    if fit.statistics.hidden is None:
+        return 0.0
+    coef, noise = fit.parameters.coef[: fit.parameters.weights.size], fit.parameters.noise_std[:, None] ** 2
+
+    def sums(block: Block) -> Array:
+        variance = hidden_variance(block.hidden, coef)
+        ratio = 1.0 if block.distrust is None else distrust_ratio(variance, coef, block)
+        return np.array([((ratio - 1) * variance / (noise + variance)).sum(), np.count_nonzero(variance)])
+
+    raised, n_rows = sparse.task.source(fit.columns).sum(sums)
+    return float(MENDING_GAIN * raised / max(n_rows, 1))
 
 
 def _at_least_as_noisy(task: Task, fit: Fit, held: HeldOut) -> Task:
