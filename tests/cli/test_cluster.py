@@ -71,3 +71,11 @@ def test_a_forgotten_transpose_is_pointed_out(regem, blobs):
     blobs.set_index("sample").T.to_csv("genes.csv", index_label="Gene ID")
     assert any("pass --transpose" in note for note in regem.json("cluster genes.csv")["notes"])
     assert not any("pass --transpose" in note for note in regem.json("cluster genes.csv --transpose")["notes"])
+
+
+def test_raw_counts_get_the_advice_to_take_logarithms(regem):
+    rng = np.random.default_rng(0)
+    np.save("counts.npy", rng.poisson(np.exp(rng.normal(3, 2, 150)), (30, 150)))
+    np.save("logged.npy", np.log1p(np.load("counts.npy")))
+    for command, advised in [("counts.npy", True), ("counts.npy --transform log1p", False), ("logged.npy", False)]:
+        assert any("Try --transform" in note for note in regem.json(f"cluster {command}")["notes"]) == advised

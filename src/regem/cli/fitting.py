@@ -20,6 +20,7 @@ from regem.io.output import check_folder
 from regem.io.recipe import Choices
 from regem.io.source import read_names
 from regem.io.table import counted
+from regem.io.transforms import wants_logarithm
 
 # The options that pass to an estimator's parameter of the same name, as they are.
 _PASSED = (
@@ -125,6 +126,10 @@ def _shape_mismatch(shape: Sequence[int], data: Dataset) -> str:
 def _clustering(given: SimpleNamespace, data: Dataset) -> Any:
     if data.X.ndim != 2:
         raise ValueError(f"Clustering needs rows by features, but X has shape {data.X.shape}.")
+    if not given.transforms and wants_logarithm(data.X):
+        data.notes.append(
+            "The values look like raw counts or intensities, whose skew can hide clusters. Try --transform log1p."
+        )
     return _build(regem.SparseGaussianMixture, _parameters(given, data), data, "in clustering")
 
 

@@ -126,7 +126,7 @@ COLUMNS = section(
     ),
     option("--names", "FILE", "For a matrix: its features' names, one on each line.", type=EXISTING),
     option("--groups", "COLUMN", "Rows with the same value, such as a subject's, share a component."),
-    option("--weights", "COLUMN", "How much each row counts: 2 is as if it were there twice."),
+    option("--weights", "COLUMN", "How much each row counts, relative to the others."),
 )
 
 READING = section(

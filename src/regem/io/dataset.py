@@ -25,7 +25,7 @@ from regem.io.table import Table, counted, quoted, select
 ARGUMENTS = {"weights": "sample_weight", "groups": "groups", "trials": "trials", "offset": "offset"}
 # Holes are counted in blocks of rows with about this many values.
 BLOCK_VALUES = 2**22
-DASK_INSTALL = "Install it with: pip install 'regem[dask]'"
+DASK_INSTALL = "Install it with: pip install 'dask[array,distributed]'"
 
 
 @dataclass(frozen=True)
@@ -164,6 +164,9 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
             recipe = recipe._replace(features=features, covariates=covariates)
 
     table = source.table
+    if NO_CODES not in given.options.missing:
+        measured = table if partitions is None else first.table
+        refuse_codes(measured, recipe.measured(measured))
     used = _rows_with_response(table, recipe) if training else np.ones(len(table), bool)
     kept = source.take(np.flatnonzero(used))
     if partitions is not None:
@@ -197,12 +200,11 @@ def read_for_fitting(given: Input, choices: Choices) -> Dataset:
     def recipe_for(source: Source) -> Recipe:
         for option, entries in choices.required.items():
             required[option] = {source.table.names[column] for column in select(source.table, entries, option)}
-        recipe = learn_recipe(source, choices)
-        if NO_CODES not in given.options.missing:
-            refuse_codes(source.table, recipe.measured(source.table))
-        return recipe._replace(transpose=given.options.transpose, missing=given.options.missing)
+        return learn_recipe(source, choices)._replace(transpose=given.options.transpose, missing=given.options.missing)
 
     data = _read(given, [] if given.samples else list(choices.roles.values()), recipe_for, training=True)
+    if data.X.shape[0] < 2:
+        raise ValueError("Only one row can be fitted, and a fit needs several. If the file has more, see --transpose.")
     features = data.recipe.features
     masks = {option: np.isin(features.columns, list(names))[features.owners()] for option, names in required.items()}
     return replace(data, notes=data.notes + describe(data.recipe), singled_out=masks)

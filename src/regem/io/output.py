@@ -22,8 +22,12 @@ _SIGNED_NUMBER = re.compile(r"[+-]\d*\.?\d+([eE][+-]?\d+)?")
 @contextmanager
 def _staging(folder: Path) -> Iterator[Path]:
     """A temporary folder on the same disk as `folder`, from which a rename is atomic."""
-    with tempfile.TemporaryDirectory(prefix=".regem-", dir=folder) as staging:
-        yield Path(staging)
+    try:
+        staging = tempfile.TemporaryDirectory(prefix=".regem-", dir=folder)
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write in this folder ({error.strerror})", str(folder)) from error
+    with staging as name:
+        yield Path(name)
 
 
 @contextmanager

@@ -148,8 +148,6 @@ def describe(recipe: Recipe) -> list[str]:
     notes += _category_notes(recipe.features)
     if recipe.features.transforms:
         notes.append(f"The measurements were transformed by {', then '.join(recipe.features.transforms)}.")
-    if recipe.covariates.columns:
-        notes.append(f"The clusters are adjusted for {quoted(recipe.covariates.columns)}.")
     if recipe.target_levels:
         notes.append(f"The response is 1 for {recipe.target_levels[1]!r} and 0 for {recipe.target_levels[0]!r}.")
     return notes

@@ -11,6 +11,23 @@ from regem.io import limits
 # Each logarithm, and the value that its argument must exceed.
 _LOGARITHMS = {"log": (np.log, 0), "log2": (np.log2, 0), "log1p": (np.log1p, -1)}
 
+# Counts and intensities show in a table this wide, whose largest hundredth lies this many times above its median.
+FEWEST_INTENSITIES = 100
+SKEW_OF_INTENSITIES = 10
+SAMPLED_ROWS = 20
+
+
+def wants_logarithm(matrix: Any) -> bool:
+    """Whether many columns hold values that are never negative and span orders of magnitude, as raw counts do."""
+    if matrix.shape[1] < FEWEST_INTENSITIES:
+        return False
+    sample = matrix[:SAMPLED_ROWS]
+    values = sample.data if scipy.sparse.issparse(sample) else np.asarray(sample)
+    positive = values[values > 0]
+    if (values < 0).any() or not positive.size:
+        return False
+    return bool(np.quantile(positive, 0.99) > SKEW_OF_INTENSITIES * np.median(positive))
+
 
 def _check_domain(values: np.ndarray, name: str, describe: Callable[..., str]) -> None:
     bound = _LOGARITHMS[name][1]
