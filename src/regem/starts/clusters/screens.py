@@ -55,17 +55,19 @@ class Screens:
     def __init__(self, sample: Sample, options: SearchOptions, rng: np.random.Generator) -> None:
         self.sample, self.options, self.rng = sample, options, rng
 
-    def glance(self, n_clusters: int) -> list[Partition]:
-        """The best partition from cheap pictures, if the few widest columns show overwhelming valleys."""
+    def glance(self, n_clusters: int) -> Iterator[Partition]:
+        """If the few widest columns show overwhelming valleys: the best of cheap pictures, then that of the spikes."""
         if not self.options.own_units or min(self.sample.values.shape) <= LEAST_GLANCED_SIDE:
-            return []
+            return
         view = self._in_own_units
         widest = np.argsort(-view.variance, kind="stable")[: SCREEN_SIZES[0] * (n_clusters - 1)]
         picture = principal_scores(view.values[:, widest], n_clusters - 1, self.rng)
         if self._valley(picture, n_clusters) < OVERWHELMING_VALLEY:
-            return []
+            return
         screen = Screen(view, [rough_scores(view.values, n_clusters - 1, self.rng), picture])
-        return self._explore(screen, n_clusters, entry_price(n_clusters, self.options.n_columns))[:1]
+        price = entry_price(n_clusters, self.options.n_columns)
+        yield from self._explore(screen, n_clusters, price)[:1]
+        yield from self._among_spikes(n_clusters, price)
 
     def rounds(self, n_clusters: int) -> Iterator[list[Partition]]:
         """The best partitions of each view in turn."""

@@ -63,18 +63,24 @@ class Search:
 
     def best(self, n_clusters: int) -> Candidate | None:
         """The start for `n_clusters` clusters, or None when the rows cannot be split that many ways."""
-        found = self._best_of_views(n_clusters) if self.sample.spread.any() else None
+        if not self.sample.spread.any():
+            return None
+        found = self._at_a_glance(n_clusters) or self._best_of_views(n_clusters)
         if found is not None and not found.is_distinct and self.options.allow_factors:
             return self._best_of_ellipses(found) if has_rows_for_ellipses(self.sample) else found
         return found
 
-    def _best_of_views(self, n_clusters: int) -> Candidate | None:
-        # A rival that outscored an overwhelming partition would be strong enough to show at a glance too.
+    def _at_a_glance(self, n_clusters: int) -> Candidate | None:
+        """An overwhelming candidate that only cuts outscore. Any other that did would be strong enough to show here."""
         for partition in self.screens.glance(n_clusters):
-            if partition.evidence > 0 and _has_no_handful(partition.labels):
-                evident = self._judged(partition)
-                if evident.valley > OVERWHELMING_VALLEY:
-                    return evident
+            candidate = self._judged(partition)
+            if candidate.valley > OVERWHELMING_VALLEY and candidate.evidence > 0 and _has_no_handful(candidate.labels):
+                return candidate
+            if candidate.valley > FAINT_VALLEY:
+                break
+        return None
+
+    def _best_of_views(self, n_clusters: int) -> Candidate | None:
         incumbent, challengers = None, []
         for partitions in self.screens.rounds(n_clusters):
             for rank, partition in enumerate(partitions):
