@@ -75,6 +75,7 @@ CASES = [
     opposite("lowrank-symmetric", 0.14, n_samples=1500),
     opposite("lowrank-symmetric-scarce, tied", 0.2, symmetric_fit=True, n_samples=600, seeds=5),
     mixture("lowrank-two", 0.09, n_samples=2000, shape=(24, 36)),
+    mixture("lowrank-small", 0.13, seeds=5, n_samples=600, shape=(12, 12)),
     mixture("lowrank-large", 0.1, lasso=False, seeds=1, n_samples=5000, shape=(64, 64)),
     Case(
         "lowrank M-step",
