@@ -104,7 +104,9 @@ def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, gener
         n_starts = n_starts if exact else max(FEW_STARTS, n_starts // ROW_GROWTH)
     found = best.fit._replace(columns=pool[best.fit.columns])
     columns = np.union1d(found.support, support) if setup.penalised else pool
-    return after.judge(after.task.grow(columns, found.on(columns), schedule, RUNG_STEPS, COARSE_TOLERANCE, RUNG_STEPS))
+    best = after.judge(after.task.grow(columns, found.on(columns), schedule, RUNG_STEPS, COARSE_TOLERANCE, RUNG_STEPS))
+    # Holes weaken the screen, so that the pool can lack most of a small component's columns.
+    return after.improve(best) if rows is None and best.fit.statistics.hidden is not None else best
 
 
 def _most_starts(setup: Setup, n_components: int) -> int:
