@@ -208,3 +208,18 @@ WEIGHTS_ARE_RELATIVE = "a self-tuned fit reads weights as relative: a repeated r
 )
 def test_scikit_learns_conventions(estimator, check):
     check(estimator)
+
+
+def test_components_that_differ_in_two_of_ten_columns_are_told_apart():
+    data = make_regression_mixture(400, 500, n_informative=1, signal=2)
+    common = np.r_[np.zeros(492), np.full(8, 3.0)]
+    fit = SparseRegressionMixture("auto").fit(data.X, data.y + data.X @ common)
+    assert fit.n_components_ == 2
+    assert relative_error(fit.coef_, data.coef + common) < 0.05
+
+
+def test_a_column_takes_the_place_of_its_stand_ins():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 1)) + 0.15 * rng.normal(size=(200, 150))
+    fit = SparseRegressionMixture(1, penalty="mcp").fit(X, X[:, :3] @ [6, 5, -4] + 0.3 * rng.normal(size=200))
+    assert np.flatnonzero(fit.support_).tolist() == [0, 1, 2]

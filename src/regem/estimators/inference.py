@@ -19,8 +19,8 @@ from regem.inference.pilot import estimate
 from regem.inference.significance import Tests
 from regem.models.response import Bulk
 from regem.models.row_terms import row_terms
-from regem.selection.regression import start_from_model
 from regem.selection.setup import Setup, without
+from regem.starts.given import start_from_model
 
 COLUMNS = ("estimate", "std_error", "lower", "upper", "p_value", "q_value")
 # The data are the fit's own if they give its log-likelihood within this much a row, which allows for float32.

@@ -16,8 +16,8 @@ from regem.estimators.matrix import validate_matrix
 from regem.estimators.regression import SparseRegressionMixture
 from regem.estimators.validation import require_aligned, validate_response, validate_rows
 from regem.models.regression import Parameters
-from regem.selection.regression import start_from_slopes
 from regem.selection.setup import Setup
+from regem.starts.given import start_from_slopes
 
 _AS_IN_THE_MIXTURE = {
     "background_",

@@ -27,9 +27,11 @@ from regem.estimators.validation import (
 from regem.models.families import FAMILIES
 from regem.models.regression import Parameters
 from regem.models.row_terms import log_prior
-from regem.selection.regression import Result, finish, start_from_memberships, start_from_model
+from regem.selection.regression import finish
+from regem.selection.result import Result
 from regem.selection.setup import Options, Setup
 from regem.starts.cold import cold_start
+from regem.starts.given import start_from_memberships, start_from_model
 
 PENALTIES = ("auto", "l1", "mcp", "elasticnet", "group", None)
 

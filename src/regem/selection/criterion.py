@@ -35,9 +35,18 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
     selection = np.arange(free.size) if layout.groups is None else layout.groups
     chosen = nonzero & (layout.factors[layout.index] > 0)
     first = np.unique(selection[layout.index][chosen], return_index=True)[1]
-    sizes = np.minimum(np.bincount(np.nonzero(chosen)[0][first]), n_candidates // 2)
-    search = -(betaln(sizes + 1, n_candidates - sizes + 1) + math.log(n_candidates + 1)).sum()
+    sizes = np.bincount(np.nonzero(chosen)[0][first])
+    # Components often use the same columns. Naming those once, and then who uses each, may be the shorter account.
+    used = np.count_nonzero(chosen.any(axis=0))
+    together = _log_choices(n_candidates, np.array([used])) + used * math.log(2.0 ** len(chosen) - 1)
+    search = min(_log_choices(n_candidates, sizes), together)
     return float(fit.statistics.log_likelihood - n_parameters * math.log(max(task.n_rows, 2)) / 2 - search)
+
+
+def _log_choices(n_candidates: int, sizes: Array) -> float:
+    """Σ log C(candidates, size), which is not let fall again past half the candidates."""
+    sizes = np.minimum(sizes, n_candidates // 2)
+    return float(-(betaln(sizes + 1, n_candidates - sizes + 1) + math.log(n_candidates + 1)).sum())
 
 
 def rows_per_coefficient(task: Task, fit: Fit) -> Array:

@@ -3,7 +3,6 @@
 import logging
 import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +10,14 @@ from regem.arrays import Array
 from regem.em import Stop
 from regem.models.layout import Layout
 from regem.models.regression import Parameters
-from regem.models.response import Bulk
 from regem.schedule import Schedule
-from regem.selection.columns import Task, move
+from regem.selection.columns import Task
 from regem.selection.criterion import count_sizes
 from regem.selection.held_out import held_out
+from regem.selection.result import Result, in_users_units
 from regem.selection.setup import CONCAVITY, Setup, without
-from regem.selection.strength import Choice, best_on_path, denser_if_better, equivalent_alpha
+from regem.selection.strength import Choice, best_on_path, denser_if_better
 from regem.selection.tails import HEAVY_TAIL_FAINTNESS, has_heavy_tails
-from regem.starts.ladder import first_rung, search_for
 
 logger = logging.getLogger(__name__)
 
@@ -31,77 +29,6 @@ MOST_WILD_SHARE = 0.1
 ROUND_STEPS = 25
 # A component that spends this share of its rows on coefficients only reproduces them.
 INTERPOLATING = 0.97
-
-
-class Result(NamedTuple):
-    """A fit in the user's units, with components in order of falling weight and any gates after them."""
-
-    slopes: Array
-    intercepts: Array
-    noise_std: Array
-    weights: Array
-    alphas: Array
-    shrunk: bool
-    background: Array | None
-    stop: Stop
-    strengths: list[float]
-    log_likelihoods: list[float]
-
-    def occupied(self, n_rows: int) -> "Result":
-        """The result without the components that lost all their rows."""
-        kept = np.flatnonzero(self.weights * n_rows >= 0.5)
-        return self._components(kept, np.full(kept.size, 1 / self.weights[kept].sum()))
-
-    def padded(self, n_components: int) -> "Result":
-        """The same distribution with more components, by splitting the largest into equal copies."""
-        order = np.concatenate([np.arange(self.weights.size), np.zeros(n_components - self.weights.size, dtype=int)])
-        shares = 1 / np.bincount(order)[order]
-        falling = np.argsort(-self.weights[order] * shares, kind="stable")
-        return self._components(order[falling], shares[falling])
-
-    def _components(self, order: Array, factors: Array) -> "Result":
-        """The given components, with their weights multiplied by `factors`."""
-        found = self.weights.size
-        rows = np.concatenate([order, order + found]) if len(self.slopes) > found else order
-        return self._replace(
-            slopes=self.slopes[rows],
-            intercepts=self.intercepts[rows] + np.concatenate([np.zeros(order.size), np.log(factors)])[: rows.size],
-            noise_std=self.noise_std[order],
-            weights=self.weights[order] * factors,
-            alphas=self.alphas[order],
-        )
-
-
-def start_from_memberships(setup: Setup, memberships: Array) -> tuple[Array, Parameters]:
-    """The working set and parameters that fit given responsibilities."""
-    search, single = search_for(setup, memberships.shape[1]), first_rung(setup).fit
-    task = without(search.task, setup.suspects)
-    start = task.model.on(single.columns).copies(single.parameters, np.zeros(memberships.shape[1], dtype=np.intp))
-    fit = replace(search, task=task).from_memberships(single.columns, start, memberships)
-    return fit.columns, fit.parameters
-
-
-def start_from_model(
-    setup: Setup, slopes: Array, intercepts: Array, noise_std: Array, weights: Array
-) -> tuple[Array, Parameters]:
-    """The working set and parameters of a model given in the user's units."""
-    design, every = setup.design, np.arange(setup.design.shape[1])
-    coef = np.column_stack([intercepts + slopes @ design.center, slopes * design.scale])
-    coef[: weights.size, 0] -= setup.shift
-    columns = np.flatnonzero(coef[:, 1:].any(axis=0)) if setup.penalised else every
-    model = setup.task(weights.size).model.on(columns)
-    given = move(Parameters(coef, noise_std, weights), every, columns)
-    if given.coef.shape == model.layout.index.shape:
-        return columns, given._replace(coef=model.layout.expand(model.layout.contract(given.coef)))
-    return columns, model.copies(given, np.arange(weights.size))
-
-
-def start_from_slopes(setup: Setup, slopes: Array) -> tuple[Array, Parameters]:
-    """One regression with the given slopes, and the intercept and noise level of the bulk of its residuals."""
-    residuals = setup.rows.y - setup.design.multiply((slopes * setup.design.scale)[None])[0]
-    center, spread, _ = Bulk.of(setup.options.family, setup.rows._replace(y=residuals))
-    intercept = center + setup.shift - slopes @ setup.design.center
-    return start_from_model(setup, slopes[None], np.array([intercept]), np.array([spread]), np.ones(1))
 
 
 def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
@@ -121,10 +48,11 @@ def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
     if shrunk and options.alpha is None:
         # A dense fit's own residuals understate the error of its predictions.
         noise_std = held_out(*choice).noise_std
-    return _in_users_units(setup, choice, noise_std, shrunk)
+    return in_users_units(setup, choice, noise_std, shrunk)
 
 
 def under_penalty(setup: Setup, task: Task, columns: Array, start: Parameters) -> Choice:
+    """The converged fit at the given alpha, or at the strength that the data choose."""
     options = setup.options
     ridge = (1 - L1_SHARE) / L1_SHARE / setup.response_scale
     if options.alpha is not None and setup.penalised:
@@ -175,26 +103,3 @@ def _at_alpha(setup: Setup, task: Task, columns: Array, start: Parameters, alpha
 def _converge(setup: Setup, task: Task, strength: float, columns: Array, start: Parameters) -> Choice:
     tol, max_iter = setup.options.tol * task.n_rows, setup.options.max_iter
     return Choice(task, task.grow(columns, start, Schedule.toward(strength), max_iter, tol, ROUND_STEPS), strength)
-
-
-def _in_users_units(setup: Setup, choice: Choice, noise_std: Array, shrunk: bool) -> Result:
-    design, fit = setup.design, choice.fit
-    coef, _, weights = fit.on(np.arange(design.shape[1]))
-    order = np.argsort(-weights, kind="stable")
-    coef = coef[np.concatenate([order, order + order.size])[: len(coef)]]
-    slopes = coef[:, 1:] * design.inverse_scale + 0.0
-    intercepts = coef[:, 0] - slopes @ design.center
-    intercepts[: order.size] += setup.shift
-    background = np.array(setup.bulk._replace(center=setup.bulk.center + setup.shift))
-    return Result(
-        slopes,
-        intercepts,
-        noise_std[order],
-        weights[order],
-        equivalent_alpha(choice)[order],
-        shrunk,
-        None if choice.task.rows.background is None else background,
-        fit.stop,
-        fit.strengths,
-        fit.log_likelihoods,
-    )

@@ -18,6 +18,7 @@ from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
 from regem.selection.criterion import count_sizes, extended_bic, is_sound
 from regem.starts.splits import Split, splits
+from regem.starts.stand_ins import hidden_columns
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +72,8 @@ SETTLING_RATE = 0.35
 # At most this many of the best starts run on, for this many steps, before one is chosen.
 FINALISTS = 4
 FINALIST_STEPS = 100
+# Hidden columns are added at most this many times before the penalty returns.
+UNCOVERING_ROUNDS = 3
 # M-steps that turn a user's memberships into parameters.
 HELD_STEPS = 8
 # A start has settled when its log-likelihood moves by less than this.
@@ -152,9 +155,24 @@ class Search:
             crowded = count_sizes(self.task, best.fit, self.level, 0, MARGINAL) >= CROWDED
             again = self.explore(*best.fit[:2], self._lightened(AGAIN) if crowded else AGAIN)
             if _rank(again) <= (best.sound, best.score + SAME_SCORE):
+                again = self._uncovered(best)
+            if _rank(again) <= (best.sound, best.score + SAME_SCORE):
                 break
             best = again
         return best
+
+    def _uncovered(self, best: Candidate) -> Candidate:
+        """Fit the hidden columns beside the selected ones without a penalty, and let the penalty choose again."""
+        fit = best.fit
+        for _ in range(UNCOVERING_ROUNDS):
+            if not (hidden := hidden_columns(self.task, fit, self.level)).size:
+                break
+            columns = np.union1d(fit.support, hidden)
+            fit = self.task.run(columns, fit.on(columns), Schedule.toward(LEAST_SHARE * self.level), 2, None)
+        if fit is best.fit:
+            return best
+        schedule = Schedule.toward(self.level, LEAST_SHARE * self.level, SETTLING_RATE)
+        return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, SETTLING_STEPS))
 
     def explore(self, columns: Array, start: Parameters, recipe: Recipe) -> Candidate:
         """EM under a lighter penalty, and then as the schedule takes it to the full one."""
