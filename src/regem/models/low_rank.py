@@ -26,8 +26,8 @@ GAUSSIAN = FAMILIES["gaussian"]
 # The next E-step moves the quadratic, so an M-step ends once its distance from optimality has fallen to this share.
 M_STEP_REDUCTION = 0.3
 M_STEP_LIMIT = 50
-# The quadratic of standardised matrices has mean curvature 1, and seldom more than this along a step.
-CURVATURE = 2.0
+# The quadratic of standardised matrices has mean curvature 1, and about this along a step. The solver corrects it.
+CURVATURE = 1.4
 
 
 class Parameters(NamedTuple):
