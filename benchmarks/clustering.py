@@ -70,7 +70,9 @@ PEERS = {"GaussianMixture, diagonal, 10 starts": diagonal_mixture, "KMeans, 10 s
 CASES = [
     Case("weak clusters", weak, ours, ARI, {**PEERS, "sparcl": sparcl}, peer_seeds=1),
     Case("clusters in raw units", raw_units, ours, ARI, PEERS),
-    Case("clusters under shared factors", shared_factors, ours, ARI, {**PEERS, "whitened PCA, KMeans": whitened_k_means}),
+    Case(
+        "clusters under shared factors", shared_factors, ours, ARI, {**PEERS, "whitened PCA, KMeans": whitened_k_means}
+    ),
     Case(
         "clusters, 20% missing",
         partial(raw_units, hidden=0.2),
