@@ -42,7 +42,7 @@ def test_every_operation_agrees_with_numpy(name, holes, read, tmp_path, tiny_lim
     assert_allclose(moments.std, np.nanstd(repeated, axis=0), rtol=1e-10)
     assert_array_equal(moments.observed, np.isfinite(repeated).sum(axis=0))
     assert_array_equal(moments.holes, np.isnan(X).sum(axis=0))
-    spans = np.nanmax(X, axis=0) - np.nanmin(X, axis=0)
+    spans = np.nanmax(repeated, axis=0) - np.nanmin(repeated, axis=0)
     assert ((spans / 2 <= moments.reach) & (moments.reach <= spans)).all()
 
     design = Design(storage, moments.mean, moments.std, holes)
@@ -99,6 +99,12 @@ def test_a_bad_entry_is_named_by_its_place(name, read, tmp_path, tiny_limits):
         require_finite(storage(np.nan), allow_nan=False)
     assert require_finite(storage(np.nan), allow_nan=True)
     assert not require_finite(storage(0), allow_nan=True)
+
+
+@pytest.mark.parametrize("name", ["c-order", "fortran", "csr", "array-api"])
+def test_a_row_without_weight_has_no_reach(name, read):
+    X = STORAGES[name](np.array([[1.0, 2], [1000, 1000], [1, 4], [2, 4]]), None)
+    assert_allclose(column_moments(read(X), np.array([1, 0, 1, 1])).reach, [1, 2])
 
 
 def test_the_moments_spare_a_later_check_its_pass(monkeypatch):

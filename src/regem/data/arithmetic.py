@@ -38,15 +38,16 @@ def row_products(block: Any, coef: Array, center: Array, squared: bool) -> Array
 
 
 def moment_sums(block: Any, weights: Array, center: Array) -> Array:
-    """Shape (5, p): each column's Σw·d, Σw·d² and largest d², and the weight and the number of its NaN."""
+    """Shape (5, p): each column's Σw·d, Σw·d², largest d² where w > 0, and the weight and the number of its NaN."""
     if isinstance(block, np.ndarray):
         return lines.moments(block, weights, center)
     if sparse.issparse(block):
         return entries.moments(block, weights, center)
     xp, w, deviations = namespace(block), beside(block, weights), _deviations(block, center)
     squares, hidden = deviations**2, xp.astype(block != block, xp.float64)
+    weighed = xp.where((w > 0)[:, None], squares, 0.0)
     return to_numpy(
-        xp.stack([w @ deviations, w @ squares, xp.max(squares, axis=0), w @ hidden, xp.sum(hidden, axis=0)])
+        xp.stack([w @ deviations, w @ squares, xp.max(weighed, axis=0), w @ hidden, xp.sum(hidden, axis=0)])
     )
 
 

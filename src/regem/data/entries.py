@@ -83,7 +83,7 @@ def _moments(entries: Entries, weights: Array, center: Array) -> Array:
             d = deviation(value, center[j], False)
             sums[j, 0] += weights[i] * (d - base[j])
             sums[j, 1] += weights[i] * (d * d - base[j] ** 2)
-            sums[j, 2] = max(sums[j, 2], d * d)
+            sums[j, 2] = max(sums[j, 2], d * d * (weights[i] > 0))
             if value != value:
                 sums[j, 3] += weights[i]
                 sums[j, 4] += 1

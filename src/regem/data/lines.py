@@ -169,7 +169,7 @@ def _moments_across(lines: Lines, weights: Array, center: Array) -> Array:
             first[t] += e * p + f * q + g * r + h * s
             p, q, r, s = p * p, q * q, r * r, s * s
             second[t] += e * p + f * q + g * r + h * s
-            peak[t] = max(peak[t], p, q, r, s)
+            peak[t] = max(peak[t], p * (e > 0), q * (f > 0), r * (g > 0), s * (h > 0))
             found += (a[t] != a[t]) | (b[t] != b[t]) | (c[t] != c[t]) | (d[t] != d[t])
         if found:
             is_b, is_c, is_d = real[i + 1], real[i + 2], real[i + 3]
@@ -193,7 +193,7 @@ def _moments_along(lines: Lines, weights: Array, center: Array) -> Array:
             first, second = first + w * d, second + w * d * d
             hidden, holes = hidden + (w if hole else 0.0), holes + hole
             # Squares are ordered as their bits are, and a maximum of integers vectorises.
-            peak = max(peak, int(np.float64(d * d).view(np.int64)))
+            peak = max(peak, int(np.float64(d * d * (w > 0)).view(np.int64)))
         sums[0, i], sums[1, i], sums[3, i], sums[4, i] = first, second, hidden, holes
         sums[2, i] = np.int64(peak).view(np.float64)
     return sums

@@ -21,7 +21,7 @@ CANCELLATION = 1e-6
 class Moments(NamedTuple):
     """Of each column's observed entries: their weight, mean and standard deviation (0 if constant or unobserved).
 
-    `reach` is the largest distance of an entry from the bulk of its column, and `holes` counts the NaN.
+    `reach` is the largest distance of an entry with weight from the bulk of its column, and `holes` counts the NaN.
     """
 
     observed: Array

@@ -19,6 +19,7 @@ from regem.models.noise import NoiseRule
 from regem.models.regression import Parameters, RegressionMixture
 from regem.models.response import Bulk
 from regem.selection.columns import Task
+from regem.selection.rare import carriers, with_rare_columns
 from regem.starts.suspects import wild_in_x
 
 # MCP's γ: a coefficient is no longer shrunk at γ times the size at which it enters. At 2, weak signals keep a
@@ -48,7 +49,7 @@ class Setup:
     """A standardised table. The Gaussian y in `rows` is centred by `shift`.
 
     `suspects` masks the rows that are far out in y or in X, and `levers` those that the starts leave out. Starts
-    that are `guarded` have the background.
+    that are `guarded` have the background. `carriers` counts the rows that hold each rare column's variance.
     """
 
     design: Design
@@ -59,6 +60,7 @@ class Setup:
     suspects: Array
     levers: Array
     covariates: Covariates
+    carriers: Array | None = None
     guarded: bool = True
 
     @classmethod
@@ -77,7 +79,8 @@ class Setup:
         covariates = Covariates.learn(design, moments.holes, usable, options.covariate_model)
         design = covariates.filled(storage) if design.has_holes else design
         centred = Bulk(bulk.center - shift, bulk.spread)
-        return cls(design, rows._replace(y=rows.y - shift), options, shift, centred, suspects, wild, covariates)
+        rows = rows._replace(y=rows.y - shift)
+        return cls(design, rows, options, shift, centred, suspects, wild, covariates, carriers(moments))
 
     @property
     def penalised(self) -> bool:
@@ -106,10 +109,14 @@ class Setup:
         variance = np.average((linked - np.average(linked, weights=weights)) ** 2, weights=weights)
         return math.sqrt(variance) or self.bulk.spread
 
+    def structure(self, n_components: int) -> Structure:
+        """The user's structure, with the thresholds that self-tuning gives to rare columns."""
+        return with_rare_columns(self.options.structure, self.carriers, n_components, self.level)
+
     def task(self, n_components: int) -> Task:
         """The self-tuned sparse fit, or with no penalty plain maximum likelihood."""
         family, rows = self.options.family, self.rows
-        layout = Layout.of(self.options.structure, n_components, self.level or None)
+        layout = Layout.of(self.structure(n_components), n_components, self.level or None)
         noise: NoiseRule | None
         if family.has_noise:
             floor = self.bulk.noise_floor(rows, n_components if self.penalised else 1)

@@ -145,7 +145,7 @@ def _has_subgroups(setup: Setup, fit: Fit) -> bool:
 
 
 def search_for(setup: Setup, n_components: int) -> Search:
-    joint = partial(Layout.of, setup.options.structure._replace(joint=True), n_components, setup.level)
+    joint = partial(Layout.of, setup.structure(n_components)._replace(joint=True), n_components, setup.level)
     return Search(setup.starting_task(n_components), setup.level, setup.n_candidates, cache(joint))
 
 
