@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from regem.covariates.factors import Factors, no_factors
-from regem.covariates.model import CovariateModel, columns_needed, combination_moments, condition, independent_columns
+from regem.covariates.model import (
+    CovariateModel,
+    columns_needed,
+    combination_moments,
+    condition,
+    independent_columns,
+    stretched,
+)
 from regem.covariates.neighbours import Neighbours, no_neighbours
 
 P = 6
@@ -71,3 +78,13 @@ def test_no_columns_need_no_work():
     block = np.empty((3, len(columns_needed(model, columns))))
     assert condition(model, block, columns)[0].shape == (3, 0)
     assert_allclose(combination_moments(model, block, columns, np.empty((1, 0))), np.zeros((2, 1, 3)))
+
+
+@pytest.mark.parametrize("make", [factor_model, neighbour_model])
+def test_a_stretched_model_fills_stretched_columns(make):
+    rng = np.random.default_rng(0)
+    model, stretches = make(rng)[0], rng.uniform(1, 2, P)
+    X = np.where(rng.random((20, P)) < 0.4, np.nan, rng.normal(size=(20, P)))
+    mean, variance = condition(model, X, np.arange(P))
+    expected = mean * stretches, variance * stretches**2
+    assert_allclose(condition(stretched(model, stretches), X * stretches, np.arange(P)), expected, atol=1e-9)

@@ -44,6 +44,25 @@ def independent_columns(n_columns: int) -> CovariateModel:
     return CovariateModel(factors, no_neighbours(factors.uniqueness))
 
 
+def stretched(model: CovariateModel, stretches: Array) -> CovariateModel:
+    """The model of the columns multiplied by `stretches`."""
+    (offset, loadings, uniqueness), (members, mean, covariance) = model.factors, model.neighbours
+    own = stretches[members]
+    return model._replace(
+        factors=Factors(offset * stretches, loadings * stretches[:, None], uniqueness * stretches**2),
+        neighbours=Neighbours(members, mean * own, covariance * own[:, :, None] * own[:, None, :]),
+    )
+
+
+def filled_variances(model: CovariateModel, missing: Array) -> Array:
+    """About the variance of each column once filled, counting the factors and the nearest neighbour."""
+    members, _, covariance = model.neighbours
+    hidden = covariance[:, 0, 0].copy()
+    if members.shape[1] > 1:
+        hidden -= (1 - missing[members[:, 1]]) * covariance[:, 0, 1] ** 2 / covariance[:, 1, 1]
+    return 1 - missing * np.minimum(hidden, 1)
+
+
 def columns_needed(model: CovariateModel, columns: Array) -> Array:
     """The sorted columns that `condition` reads in order to fill the given ones."""
     if model.factors.loadings.size:

@@ -7,7 +7,14 @@ import numpy as np
 from regem.arrays import Array
 from regem.covariates.design import evidence_for, fill
 from regem.covariates.learning import learn_covariates
-from regem.covariates.model import CovariateModel, combination_moments, condition, independent_columns
+from regem.covariates.model import (
+    CovariateModel,
+    combination_moments,
+    condition,
+    filled_variances,
+    independent_columns,
+    stretched,
+)
 from regem.data.block import Block, Source
 from regem.data.design import Design
 from regem.data.storage import DenseStorage, SparseStorage, Storage
@@ -20,6 +27,10 @@ LEAST_SAMPLE_ROWS = 500
 MOST_SAMPLE_ROWS = 5000
 # The model is only an approximation, so its error is taken as this many times what sampling alone would give.
 CAUTION = 2.0
+# Filling narrows a column, so that its slope would need more evidence to enter. It is stretched back to this spread,
+LEAST_SPREAD = 0.85
+# but at most this many times: a slope that rests on a handful of rows would blur all the others.
+MOST_STRETCH = 2.0
 
 
 class Covariates(NamedTuple):
@@ -51,11 +62,16 @@ class Covariates(NamedTuple):
 
         A column is distrusted by the number of rows that hide it for each row that taught the model to fill it.
         """
-        n_rows, design = storage.shape[0], Design(storage, self.center, self.scale, bool(self.missing.any()))
+        spreads = np.sqrt(filled_variances(self.model, self.missing))
+        stretches = LEAST_SPREAD / np.clip(spreads, LEAST_SPREAD / MOST_STRETCH, LEAST_SPREAD)
+        n_rows, design = (
+            storage.shape[0],
+            Design(storage, self.center, self.scale / stretches, bool(self.missing.any())),
+        )
         teaching = _sample_rows(n_rows, self.missing.size) * (1 - self.missing)
         learned = self.model.factors.loadings.any(axis=1) | (self.model.neighbours.members[:, 1:] >= 0).any(axis=1)
         ratios = CAUTION * learned * n_rows * self.missing / np.maximum(teaching, 1)
-        return fill(design, self.model, np.maximum(ratios, 1))
+        return fill(design, stretched(self.model, stretches), np.maximum(ratios, 1))
 
     def products(self, storage: Storage, slopes: Array) -> tuple[Array, Array]:
         """The means and variances (K, n) of ⟨x, β_k⟩ for `slopes` (K, p), given each row's observed entries."""
