@@ -58,16 +58,14 @@ class Covariates(NamedTuple):
         return cls(design.center, design.scale, holes / n_rows, model)
 
     def filled(self, storage: Storage) -> Design:
-        """The training table's design, with its holes conditioned.
+        """The training table's design, with its holes conditioned and its narrowed columns stretched.
 
         A column is distrusted by the number of rows that hide it for each row that taught the model to fill it.
         """
         spreads = np.sqrt(filled_variances(self.model, self.missing))
         stretches = LEAST_SPREAD / np.clip(spreads, LEAST_SPREAD / MOST_STRETCH, LEAST_SPREAD)
-        n_rows, design = (
-            storage.shape[0],
-            Design(storage, self.center, self.scale / stretches, bool(self.missing.any())),
-        )
+        design = Design(storage, self.center, self.scale / stretches, bool(self.missing.any()))
+        n_rows = storage.shape[0]
         teaching = _sample_rows(n_rows, self.missing.size) * (1 - self.missing)
         learned = self.model.factors.loadings.any(axis=1) | (self.model.neighbours.members[:, 1:] >= 0).any(axis=1)
         ratios = CAUTION * learned * n_rows * self.missing / np.maximum(teaching, 1)

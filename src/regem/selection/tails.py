@@ -24,7 +24,7 @@ def has_heavy_tails(task: Task, columns: Array, parameters: Parameters) -> bool:
     model = task.model.on(columns)
 
     def counts(block: Block) -> Array:
-        terms = model.row_terms(parameters, block)
+        terms = model.row_terms(parameters, block._replace(distrust=None))
         squares = terms.deviances if terms.discounts is None else terms.deviances * terms.discounts
         return shoulder_counts(squares[0] / parameters.noise_std[0] ** 2, terms.rows[0])
 
