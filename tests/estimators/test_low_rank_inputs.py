@@ -177,3 +177,14 @@ def test_a_large_array_is_not_copied_whatever_its_layout(shape):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < matrices.nbytes
+
+
+@pytest.mark.parametrize("n_components", [2, "auto"])
+@pytest.mark.parametrize("shift", [15, 500])
+def test_a_small_subgroup_far_from_the_others_is_not_taken_for_wild_rows(shift, n_components):
+    rng, members = np.random.default_rng(0), np.arange(400) < 12
+    matrices = rng.normal(size=(400, 4, 5))
+    response = 3 * matrices[:, 0, 0] + shift * members + rng.normal(0, 0.3, 400)
+    fit = LowRankRegressionMixture(n_components).fit(matrices, response)
+    np.testing.assert_array_equal(fit.labels_, members)
+    assert not fit.outliers_.any()

@@ -17,7 +17,7 @@ from regem.em import Stop
 from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, tie_matrix, tied, total_weight
 from regem.models.noise import NoiseRule
 from regem.models.response import Bulk
-from regem.models.row_terms import row_terms
+from regem.models.row_terms import EMPTY, row_posterior, row_terms
 from regem.selection.components import Rung, choose
 from regem.selection.low_rank_strength import (
     CONCAVITY,
@@ -44,6 +44,11 @@ RUNG_TOL = 1e-3
 RUNG_STEPS = 30
 # An intercept, a noise level and a weight.
 PARAMETERS_PER_COMPONENT = 3
+# Wild rows are tried as a subgroup if they are this many, and this share of all. Fewer would not be told from chance.
+LEAST_SUBGROUP = 8
+LEAST_SUBGROUP_SHARE = 0.01
+# Their mean y must lie this many of their standard deviations from the centre. Gross errors are more scattered.
+LEAST_SEPARATION = 3.0
 
 
 class Options(NamedTuple):
@@ -121,9 +126,13 @@ class Problem:
         return is_crowded(shoulder_counts(terms.deviances[0] / single.run.parameters.noise_std**2, terms.rows[0]))
 
     def _rung(self, n_components: int) -> Rung[Fit]:
+        model = self._model(n_components)
+        return self._judge(model, self._start(model, None))
+
+    def _judge(self, model: LowRankMixture, start: Parameters) -> Rung[Fit]:
         """A rough fit, scored by its held-out likelihood less BIC's charge for the parameters outside the matrices."""
-        model, block = self._model(n_components), self.block
-        rough = fit(model, block, self._start(model, None), min(RUNG_STEPS, self.options.max_iter), RUNG_TOL)
+        block, n_components = self.block, len(model.ties)
+        rough = fit(model, block, start, min(RUNG_STEPS, self.options.max_iter), RUNG_TOL)
         parameters = rough.run.parameters
         arguments = (GAUSSIAN, *model.held_out(parameters, rough.run.statistics), parameters.weights)
         charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(total_weight(block), 2)) / 2
@@ -148,4 +157,36 @@ class Problem:
         blank = blank_start(self.tame, len(model.ties), model.noise.floor)
         if init is not None:
             return fit_memberships(model, self.tame, blank, init)
+        start = self._cold_start(model)
+        if len(model.ties) == 1 or self.options.symmetric or not self._may_hide_subgroup(model, start):
+            return start
+        rival = self._judge(model, self._wild_rows_as_subgroup(model, blank))
+        wins = self._last_is_subgroup(rival.fit) and rival.score > self._judge(model, start).score
+        return rival.fit.run.parameters if wins else start
+
+    def _cold_start(self, model: LowRankMixture) -> Parameters:
         return cold_start(self.tame, model.ties, model.noise.floor, self.options.n_starts, self.generator)
+
+    def _shares(self, model: LowRankMixture, parameters: Parameters) -> Array:
+        """Each row's probabilities of the components and, last, of being wild: shape (K + 1, n)."""
+        predictors, variances = model.predictors(parameters, self.block.X), parameters.noise_std[:, None] ** 2
+        probabilities, wild = row_posterior(GAUSSIAN, predictors, variances, parameters.weights, self.block)
+        return np.vstack([probabilities * (1 - wild), wild])
+
+    def _may_hide_subgroup(self, model: LowRankMixture, start: Parameters) -> bool:
+        """Whether enough rows are wild for a subgroup, which the cold start would not have seen. Ties do not count."""
+        wild = np.unique(self.block.y[self._shares(model, start)[-1] > 0.5])
+        return wild.size >= max(LEAST_SUBGROUP, LEAST_SUBGROUP_SHARE * self.block.y.size)
+
+    def _last_is_subgroup(self, current: Fit) -> bool:
+        """Whether the last component's y lie together and apart. Its noise level is no guide: few rows overfit."""
+        deviations, rows = self.block.y - self.bulk.center, current.run.statistics.rows[-1] + EMPTY
+        level = np.average(deviations, weights=rows)
+        return bool(level**2 > LEAST_SEPARATION**2 * np.average((deviations - level) ** 2, weights=rows))
+
+    def _wild_rows_as_subgroup(self, model: LowRankMixture, blank: Parameters) -> Parameters:
+        """The start in which the last component has the rows that one component fewer leaves wild."""
+        smaller = self._model(len(model.ties) - 1)
+        rough = fit(smaller, self.block, self._cold_start(smaller), RUNG_STEPS, RUNG_TOL)
+        memberships = self._shares(smaller, rough.run.parameters).T
+        return fit_memberships(model, self.block._replace(background=None), blank, memberships)
