@@ -266,3 +266,10 @@ def test_weights_that_sum_to_one_are_not_one_row(options):
         SparseRegressionMixture(**options).fit(X, y, weights) for weights in (None, np.full(300, 1 / 300))
     )
     np.testing.assert_allclose(weighted.coef_, plain.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_shifted_three_percent_of_one_line_is_a_subgroup(seed):
+    X, _, _ = two_lines(400, 20, seed)
+    y = 3 * X[:, 0] + 15 * (np.arange(400) < 12) + 0.3 * np.random.default_rng([seed, 1]).normal(size=400)
+    assert np.flatnonzero(SparseRegressionMixture("auto").fit(X, y).labels_).tolist() == list(range(12))

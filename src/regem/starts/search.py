@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
 # A start's residuals are mostly signal, so at the full penalty no column could enter. Starts explore under a lighter
 # one, by these recipes in turn. A mildly concave penalty is quick. The lasso is slow, but commits to no column early,
 # and solves problems with so few rows that the first never does. Joint ones pool the evidence of
-# components that use the same columns.
+# components that use the same columns. The lightest suits correlated columns, whose gradients are small.
 QUICK = Recipe(0.45, 4.0, 12)
 RECIPES = (
     QUICK,
@@ -52,7 +52,11 @@ RECIPES = (
     Recipe(0.3, math.inf, 30, joint=True),
     Recipe(0.25, math.inf, 24),
     Recipe(0.4, 4.0, 15, joint=True),
+    Recipe(0.16, 4.0, 12),
 )
+# A start that gives the new component under this share of its parent's rows would fit them by any light penalty.
+SMALL_SPLIT = 0.1
+CAUTIOUS = Recipe(0.9, 4.0, 12)
 # The recipe by which an end point explores again.
 AGAIN = Recipe(0.3, math.inf, 12)
 # Many moderate coefficients hide each other in the noise level. Where the rows leave room for noise columns, some
@@ -202,6 +206,8 @@ class Search:
         columns = np.union1d(parent.columns, split.columns)
         order = np.append(np.arange(parent.parameters.weights.size), split.parent)
         start = self.task.model.on(columns).copies(parent.on(columns), order)
+        masses = split.memberships.sum(axis=0)
+        recipe = CAUTIOUS if masses[-1] < SMALL_SPLIT * masses[split.parent] else recipe
         held = self.task.with_memberships(split.memberships)
         first = held.run(columns, start, Schedule.toward(recipe.share * self.level), 1, None)
         return self.explore(columns, first.parameters, recipe)
