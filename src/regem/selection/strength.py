@@ -37,6 +37,10 @@ MOST_SATURATION = 0.7
 # The probe lets in the columns that pull at this share of the hardest pull, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
+# A pull that reads holes as 0 misses columns of that lasso, which flatters it. So a gain is then confirmed with all the
+# columns that pull at this share of its threshold, up to this many.
+PROBE_SLACK = 0.8
+MOST_PROBED = 400
 # A gain of the probe that noise does not reach.
 CLEAR_SIGNAL = 12.0
 # The dense fit is harder to read, so it must predict better by this much log-likelihood. To displace a clear support
@@ -77,6 +81,8 @@ def denser_if_better(sparse: Choice, ridge: float) -> Choice:
     unclear = insecure > (0 if cheap else INSECURE_SHARE * count_sizes(*sparse, 0, math.inf))
     if not unclear:
         gain = _probe_gain(sparse, held)
+        if gain >= DENSE_MARGIN and sparse.task.design.has_holes:
+            gain = _probe_gain(sparse, held, PROBE_SLACK)
         if gain < DENSE_MARGIN:
             return sparse
         unclear = gain > CLEAR_SIGNAL
@@ -190,7 +196,7 @@ def _frozen(sparse: Choice) -> Task:
     return sparse.task.with_model(concavity=math.inf, unit=equivalent_alpha(sparse) / sparse.strength)
 
 
-def _probe_gain(sparse: Choice, held: HeldOut) -> float:
+def _probe_gain(sparse: Choice, held: HeldOut, slack: float = 1.0) -> float:
     """The held-out gain of a lasso on the columns that pull hardest, beside the unshrunk support.
 
     It is net of what the convex penalty would at least cost: log(p/s), up to 1, for each coefficient now unshrunk.
@@ -205,7 +211,8 @@ def _probe_gain(sparse: Choice, held: HeldOut) -> float:
     factors = layout.factors.copy()
     factors[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 0
     task = task.with_model(layout=replace(layout, factors=factors))
-    columns, strength = np.flatnonzero(pull > share), share * sparse.strength
+    least = max([slack * share, *outside[MOST_PROBED : MOST_PROBED + 1]])
+    columns, strength = np.flatnonzero(pull > least), share * sparse.strength
     probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)
     unshrunk = count_sizes(*sparse, sparse.task.model.concavity, math.inf)
     cost = unshrunk * min(1, math.log((fit.support.size + outside.size) / max(fit.support.size, 1)))
