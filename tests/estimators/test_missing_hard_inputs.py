@@ -5,9 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from storages import STORAGES
 
 from regem import MissingCovariateRegression, SparseRegressionMixture
-from regem.covariates import table
+from regem.covariates import design, table
 from regem.datasets import make_missing_covariates
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -183,3 +184,21 @@ def test_a_large_sparse_matrix_is_never_made_dense(data, monkeypatch):
     assert_allclose(SparseRegressionMixture(1).fit(X, data.y).coef_[0], fit.coef_)
     with pytest.raises(ValueError, match="a sparse matrix"):
         fit.impute(X)
+
+
+def test_the_end_of_a_long_tailed_column_is_not_wild():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([1000 / np.arange(1, 1001), rng.normal(size=1000)])
+    X[500::3, 0] = np.nan
+    fit = fitted(X, X[:, 1] + rng.normal(size=1000))
+    assert fit.covariates_.scale[0] == pytest.approx(np.nanstd(X[:, 0]))
+
+
+@pytest.mark.parametrize("storage", ["fortran", "memory-map", "dask", "array-api"])
+def test_a_large_table_gives_one_answer_in_every_storage(data, storage, tmp_path, monkeypatch):
+    expected = fitted(data.X, data.y)
+    monkeypatch.setattr(design, "SMALL_ENTRIES", 1000)
+    X = STORAGES[storage](data.X, tmp_path)
+    fit = fitted(X, data.y)
+    assert_allclose(fit.coef_, expected.coef_, atol=1e-3)
+    assert_allclose(fit.predict(X, return_std=True), expected.predict(data.X, return_std=True), atol=1e-2)
