@@ -163,3 +163,10 @@ def test_a_code_for_no_value_is_not_fitted_as_a_measurement(regem, lines, column
     assert f"--missing {code}" in message
     assert {"a", "b"} <= set(regem.json(f"regress lines.csv -t y -k 2 --missing {code}")["selected"])
     assert regem.json("regress lines.csv -t y -k 1 --missing none")["n_rows"] == 200
+
+
+def test_a_response_with_decimal_commas_is_written_as_numbers(regem, lines):
+    lines.loc[3, "y"] = np.nan
+    lines.to_csv("lines.csv", index=False, sep=";", decimal=",", na_rep="?")
+    regem("regress lines.csv -t y -k 2 --no-intervals --out results")
+    np.testing.assert_allclose(pd.read_csv("results/memberships.csv")["y"], lines["y"])

@@ -136,6 +136,15 @@ def _covariates(table: Table, encoding: Encoding) -> pd.DataFrame | None:
     return pd.DataFrame(columns) if columns else None
 
 
+def _carried(table: Table, recipe: Recipe) -> dict[str, list[str]]:
+    """Text as it is spelled, and the response as a number in the output's form, whatever the file's was."""
+    carried = {name: table.text(column) for name in recipe.carried() if (column := table.position(name)) is not None}
+    if (target := recipe.roles.get("target")) in carried and not recipe.target_levels:
+        values = table.numbers[:, table.find(target, "--target")]
+        carried[target] = ["" if cell == "nan" else cell.removesuffix(".0") for cell in values.astype(str).tolist()]
+    return carried
+
+
 def _notes(table: Table, recipe: Recipe, used: np.ndarray) -> list[str]:
     notes = list(table.notes)
     if table.repeated:
@@ -178,14 +187,13 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
     else:
         X = recipe.matrix(kept)
 
-    carried = {name: table.text(column) for name in recipe.carried() if (column := table.position(name)) is not None}
     vectors = {role: recipe.vector(kept.table, role) for role in recipe.roles}
     return Dataset(
         X,
         vectors,
         _covariates(kept.table, recipe.covariates),
         used,
-        carried,
+        _carried(table, recipe),
         recipe,
         _notes(table, recipe, used),
         kept.table.locate,
