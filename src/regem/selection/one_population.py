@@ -7,6 +7,7 @@ another lets the groups differ by degrees instead of in kind.
 
 from collections.abc import Callable
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
@@ -14,7 +15,7 @@ from scipy import optimize, special
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.models.families import Binomial, Family
-from regem.models.row_terms import row_terms
+from regem.models.row_terms import row_terms, with_offset
 
 # The pair must beat the rival by this much log-likelihood, plus this much a row: no rival is exactly right, and with
 # enough rows a mixture would win on that alone.
@@ -23,6 +24,8 @@ MARGIN_PER_ROW = 0.015
 # The rival sees at most this many rows, evenly spaced, and is fitted in at most this many steps.
 MOST_ROWS = 4000
 MOST_STEPS = 60
+# Rows with a smaller share in a pair are left out of its test.
+LEAST_SHARE = 1e-5
 # Of many components, only this many of the closest pairs are tested.
 MOST_PAIRS = 6
 # The standard normal places at which a group's random effect is summed over.
@@ -34,74 +37,111 @@ STEP = 1e-6
 Density = Callable[..., Array]
 
 
+class _Pair(NamedTuple):
+    """Two components on the rows that they may own, and each row's `share` in them.
+
+    `others` is the log-density that the other components give a row, over the pair's weight. They stay in every
+    likelihood: the pair's own rows alone are cut off at its borders, and look like two modes sooner than they should.
+    """
+
+    family: Family
+    predictors: Array
+    dispersion: Array
+    prior: Array
+    block: Block
+    share: Array
+    others: Array
+
+    def log_likelihood(self, predictors: Array, dispersion: Array) -> float:
+        """The total with two components of the pair's weights in its place."""
+        if self.block.groups is not None:
+            return row_terms(self.family, predictors, dispersion, self.prior, self.block).log_likelihood
+        own = _mixed(self.family, predictors, dispersion, self.prior, self.block)
+        return float(np.logaddexp(self.others, own) @ self.block.weights)
+
+
 def are_distinct(family: Family, predictors: Array, dispersion: Array | float, weights: Array, rows: Block) -> bool:
-    """Whether every pair of components explains its own rows better than one flexible regression does.
+    """Whether every pair of components explains the rows better than one flexible regression in its place.
 
     `predictors` has shape (K, n), and the arguments are those of `row_terms`.
     """
     dispersions = np.broadcast_to(dispersion, predictors.shape)
     memberships = row_terms(family, predictors, dispersion, weights, rows).rows
+    counts = np.ones(rows.y.size) if rows.weights is None else rows.weights
+    rivals = [_peak_and_tails] * family.has_noise + [_one_mode] + [_random_effect] * (rows.groups is not None)
 
-    def distance(pair: list[int]) -> float:
-        return float(np.mean(np.diff(predictors[pair], axis=0) ** 2 / dispersions[pair].max(axis=0)))
+    def distance(two: list[int]) -> float:
+        return float(np.mean(np.diff(predictors[two], axis=0) ** 2 / dispersions[two].max(axis=0)))
 
-    for pair in sorted(map(list, combinations(range(weights.size), 2)), key=distance)[:MOST_PAIRS]:
-        share = memberships[pair].sum(axis=0)
-        kept = np.flatnonzero(share > 1e-3 * share.max())
+    for two in sorted(map(list, combinations(range(weights.size), 2)), key=distance)[:MOST_PAIRS]:
+        share = memberships[two].sum(axis=0)
+        kept = np.flatnonzero(share > LEAST_SHARE * share.max())
         kept = kept[:: 1 + kept.size // MOST_ROWS]
-        block = rows.rows(kept)._replace(weights=share[kept], background=None)
-        own, phi, prior = predictors[pair][:, kept], dispersions[pair][:, kept], weights[pair] / weights[pair].sum()
-        mixture = row_terms(family, own, phi, prior, block).log_likelihood
-        bar = mixture - MARGIN - MARGIN_PER_ROW * share[kept].sum()
-        rivals = [_peak_and_tails] * family.has_noise + [_one_mode] + [_random_effect] * (block.groups is not None)
-        if any(rival(family, own, phi, prior, block) > bar for rival in rivals):
+        # Groups belong to one component or another, so that the pair's share of them is not cut off.
+        block = rows.rows(kept)._replace(weights=(counts if rows.groups is None else share)[kept], background=None)
+        own = predictors[two][:, kept], dispersions[two][:, kept], weights[two] / weights[two].sum(), block
+        others = _mixed(family, *own) + np.log(np.maximum(block.weights / share[kept] - 1, 1e-300))
+        pair = _Pair(family, *own, share[kept], others)
+        bar = pair.log_likelihood(*own[:2]) - MARGIN - MARGIN_PER_ROW * pair.share.sum()
+        if any(rival(pair) > bar for rival in rivals):
             return False
     return True
 
 
-def _peak_and_tails(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
+def _mixed(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> Array:
+    """Each row's log-density under two components."""
+    deviances = family.terms(with_offset(predictors, 2, block), block)[2]
+    return np.logaddexp(*(family.log_density(deviances, dispersion, block) + np.log(prior)[:, None]))
+
+
+def _peak_and_tails(pair: _Pair) -> float:
     """The log-likelihood when both components lie on the narrower one's regression, and differ only in their noise."""
-    peak = predictors[dispersion.mean(axis=1).argmin()]
-    widened = dispersion + np.mean((predictors - peak) ** 2, axis=1, keepdims=True)
-    return row_terms(family, np.array([peak, peak]), widened, prior, block).log_likelihood
+    peak = pair.predictors[pair.dispersion.mean(axis=1).argmin()]
+    widening = np.average((pair.predictors - peak) ** 2, axis=1, weights=pair.share, keepdims=True)
+    return pair.log_likelihood(np.array([peak, peak]), pair.dispersion + widening)
 
 
-def _one_mode(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
+def _one_mode(pair: _Pair) -> float:
     """The largest log-likelihood of the regression with one mode."""
+    family, predictors, dispersion, prior, block, share, others = pair
     assert block.weights is not None
-    w, center, d = block.weights, prior @ predictors, (predictors[0] - predictors[1]) / 2
+    center, d = prior @ predictors, (predictors[0] - predictors[1]) / 2
     spread = np.sqrt(prior @ dispersion * family.has_noise + 4 * prior.prod() * d**2 + 1e-12 * np.var(center) + 1e-300)
     a, typical = center - center.mean(), np.sqrt(np.mean(spread**2))
-    locations = _orthonormal([a, d, np.abs(d), a * a, a * d, d * d, a**3], w)
-    scales = _orthonormal([a, d, np.abs(a), np.log(spread + typical / 100)], w)
+    locations = _orthonormal([a, d, np.abs(d), a * a, a * d, d * d, a**3], share)
+    scales = _orthonormal([a, d, np.abs(a), np.log(spread + typical / 100)], share)
     if family.has_noise:
-        density, base_location, base_scale = _skewed_t(block.y), center, np.log(spread)
+        density, base_scale = _skewed_t(block.y), np.log(spread)
         locations *= typical
     else:
         density = _beta_binomial(block) if isinstance(family, Binomial) else _negative_binomial(block.y)
-        base_location, base_scale = center, np.log(spread + typical + 0.05)
-    base_location = base_location + (0 if block.offset is None else block.offset)
+        base_scale = np.log(spread + typical + 0.05)
+    base_location, w = with_offset(center[None], 1, block)[0], block.weights / share.sum()
     split = [len(locations), len(locations) + len(scales)]
     nudges = STEP * np.eye(6, 5, -1).T[:, :, None]
     nudges[0] *= typical if family.has_noise else 1
+    # The optimiser's tolerance is relative to the loss, which must therefore not depend on y's units.
+    reference = np.logaddexp(others, _mixed(family, predictors, dispersion, prior, block))
 
     def loss(parameters: Array) -> tuple[float, Array]:
         location, scale, shape = np.split(parameters, split)
         arguments = [base_location + location @ locations, np.clip(base_scale + scale @ scales, -300, 300), *shape]
         values = density(*(argument + nudge for argument, nudge in zip(arguments, nudges, strict=True)))
-        slopes = (values[1:] - values[0]) * w / nudges.sum(axis=1)
+        total = np.logaddexp(others, values[0])
+        slopes = (values[1:] - values[0]) * (w * np.exp(values[0] - total)) / nudges.sum(axis=1)
         gradient = np.concatenate([locations @ slopes[0], scales @ slopes[1], slopes[2:].sum(axis=1)])
-        return -(values[0] @ w) / w.sum(), -gradient / w.sum()
+        return (reference - total) @ w, -gradient
 
     with np.errstate(all="ignore"):
         options = {"maxiter": MOST_STEPS, "ftol": 1e-5}
         bounds = [(None, None)] * split[1] + [(-3, 3), (-3, 4), (-1, 2)]
         best = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, options=options)
-    return float(-best.fun * w.sum())
+    return float((reference @ w - best.fun) * share.sum())
 
 
-def _random_effect(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> float:
+def _random_effect(pair: _Pair) -> float:
     """The largest log-likelihood when each group lies at a normally distributed place on the line through the pair."""
+    family, predictors, dispersion, prior, block = pair[:5]
     center, step = prior @ predictors, np.sqrt(prior.prod()) * (predictors[0] - predictors[1])
     masses = special.softmax(-(NODES**2) / 2)
 
