@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from regem.data.block import Block, total
-from regem.em import ARRIVED, CALM_STEPS, Stop, Surrogate, run_em
+from regem.em import ARRIVED, CALM_STEPS, Stop, run_em
 from regem.penalties import L1
 from regem.schedule import Schedule
-from regem.solvers.quadratic import DiagonalQuadratic, Solution
+from regem.solvers.quadratic import DiagonalQuadratic, Solution, Surrogate
 
 ROWS = Block(np.array([[2.0], [4.0], [6.0], [12.0]]))
 START, NO_PENALTY = np.zeros(1), Schedule(0, 0.5, 0)

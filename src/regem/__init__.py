@@ -3,8 +3,9 @@
 The public names are imported on first use, so that the command line starts at once.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from regem.lazy import on_first_use
 
 if TYPE_CHECKING:
     from regem.estimators.clustering import SparseGaussianMixture as SparseGaussianMixture
@@ -35,15 +36,4 @@ _HOMES = {
 _PACKAGES = ("datasets", "models", "penalties", "report")
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name in _PACKAGES:
-        return import_module(f"regem.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'regem' has no attribute {name!r}")
-    return getattr(import_module(f"regem.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*_HOMES, *_PACKAGES]
+__getattr__, __dir__ = on_first_use(__name__, _HOMES, _PACKAGES)

@@ -14,14 +14,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from regem.arrays import Array
 from regem.data.block import Block, Source
 from regem.penalties.base import Penalty
 from regem.schedule import Schedule
 from regem.solvers.dispatch import minimize
-from regem.solvers.quadratic import Quadratic, Solution
+from regem.solvers.quadratic import Quadratic, Solution, Surrogate
 
 P = TypeVar("P")
 
@@ -29,14 +29,6 @@ P = TypeVar("P")
 ARRIVED = 1e-3
 # Under a penalty the likelihood is not monotone, and one small change may be a turning point.
 CALM_STEPS = 2
-
-
-class Surrogate(NamedTuple):
-    """The M-step's problem: minimise quadratic(β) + penalty(β) at strength·scale, from `start`."""
-
-    quadratic: Quadratic
-    start: Array
-    scale: Array | float = 1.0
 
 
 class Model(Protocol[P]):

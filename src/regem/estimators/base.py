@@ -14,9 +14,11 @@ from sklearn.utils import Tags
 from threadpoolctl import ThreadpoolController
 
 from regem.arrays import Array
+from regem.checks import check_flag, check_number
 from regem.em import Stop
-from regem.estimators.validation import MOST_COMPONENTS, check_flag, check_number
 
+# Time grows with the square of the number of components, and no table supports more than this.
+MOST_COMPONENTS = 100
 # Requests past these limits would run for days.
 MOST_STARTS = 10_000
 MOST_ITERATIONS = 1_000_000

@@ -9,11 +9,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
+from regem.checks import check_number
 from regem.data.block import Block
 from regem.data.storage import Storage
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
-from regem.estimators.validation import check_number, validate_response, validate_rows
+from regem.estimators.validation import validate_response, validate_rows
 from regem.inference.debiasing import Estimates
 from regem.inference.pilot import estimate
 from regem.inference.significance import Tests

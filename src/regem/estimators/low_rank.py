@@ -6,13 +6,12 @@ import numpy as np
 from sklearn.utils import Tags
 
 from regem.arrays import Array
+from regem.checks import check_choice, check_flag
 from regem.data.storage import Storage
 from regem.estimators.identifiability import require_enough_rows
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.stack import checked_shape, require_complete, stacked, validate_stack
 from regem.estimators.validation import (
-    check_choice,
-    check_flag,
     require_aligned,
     tuning_rows,
     validate_memberships,

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from regem.arrays import Array
+from regem.checks import check_choice, check_flag
 from regem.covariates.table import COVARIATE_MODELS
 from regem.data.block import Block
 from regem.data.moments import require_finite
@@ -16,8 +17,6 @@ from regem.estimators.identifiability import check_identifiable
 from regem.estimators.regression_base import RegressionMixtureEstimator, complete_products
 from regem.estimators.structure import read_structure
 from regem.estimators.validation import (
-    check_choice,
-    check_flag,
     require_aligned,
     tuning_rows,
     validate_memberships,

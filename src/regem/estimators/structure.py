@@ -1,13 +1,12 @@
 """From the options that name columns to the structure of a regression mixture's coefficients."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from regem.arrays import Array
-from regem.estimators.validation import column_positions
 from regem.models.layout import Structure
 
 
@@ -29,7 +28,7 @@ def _mask(estimator: Any, name: str) -> Array | None:
     if columns is None:
         return None
     mask = np.zeros(estimator.n_features_in_, dtype=bool)
-    mask[column_positions(name, columns, estimator)] = True
+    mask[_positions(name, columns, estimator)] = True
     return mask if mask.any() else None
 
 
@@ -42,7 +41,7 @@ def _factors(estimator: Any) -> Array | None:
         given = given.to_dict()
     if isinstance(given, Mapping):
         factors = np.ones(n_columns)
-        factors[column_positions("penalty_factors", list(given), estimator)] = list(given.values())
+        factors[_positions("penalty_factors", list(given), estimator)] = list(given.values())
     else:
         factors = np.array(given, dtype=np.float64)
     if factors.shape != (n_columns,):
@@ -64,8 +63,27 @@ def _groups(estimator: Any) -> Array | None:
         return pd.factorize(np.array(lists, dtype=object), use_na_sentinel=False)[0]
     labels = np.arange(n_columns)
     for number, columns in enumerate(lists):
-        positions = column_positions("feature_groups", columns, estimator)
+        positions = _positions("feature_groups", columns, estimator)
         if (labels[positions] >= n_columns).any():
             raise ValueError(f"feature_groups puts a column of {list(columns)} in two groups.")
         labels[positions] = n_columns + number
     return pd.factorize(labels)[0]
+
+
+def _positions(name: str, columns: Any, estimator: Any) -> Array:
+    """The positions of columns that an option gives by name, by position or as a mask."""
+    n_columns = estimator.n_features_in_
+    known = {column: j for j, column in enumerate(getattr(estimator, "feature_names_in_", []))}
+    listed = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
+    if len(listed) == n_columns and all(isinstance(column, bool | np.bool_) for column in listed):
+        return np.flatnonzero(listed)
+    positions = []
+    for column in listed:
+        if isinstance(column, str) and column in known:
+            positions.append(known[column])
+        elif isinstance(column, int | np.integer) and not isinstance(column, bool) and -n_columns <= column < n_columns:
+            positions.append(int(column) % n_columns)
+        else:
+            reason = "X has no column names" if isinstance(column, str) and not known else "X has no such column"
+            raise ValueError(f"{name} names the column {column!r}, but {reason}.")
+    return np.array(positions, dtype=np.intp)

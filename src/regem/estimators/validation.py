@@ -1,9 +1,8 @@
-"""Checks of what users pass to the estimators. Each failure is a ValueError that names the argument and the place."""
+"""Checks of the values that come with each row. Each failure is a ValueError that names the argument and the place."""
 
 import math
-from collections.abc import Collection, Iterable
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,35 +12,6 @@ from sklearn.utils.validation import column_or_1d
 from regem.arrays import Array
 from regem.data.arithmetic import to_numpy
 from regem.data.block import Block
-
-# Time grows with the square of the number of components, and no table supports more than this.
-MOST_COMPONENTS = 100
-
-
-def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    value = value.item() if isinstance(value, np.generic) else value
-    if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
-
-
-def check_number(
-    name: str, value: Any, least: float, most: float = math.inf, integer: bool = False, auto: bool = False
-) -> None:
-    """Require a finite number within the bounds, or "auto" where that is allowed."""
-    if auto and isinstance(value, str) and value == "auto":
-        return
-    number: Any = value
-    if isinstance(value, bool) or not isinstance(value, Integral if integer else Real):
-        number = math.nan
-    if not (least <= number <= most and math.isfinite(number)):
-        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-        kind = ("'auto' or " if auto else "") + ("an integer" if integer else "a number")
-        raise ValueError(f"{name} must be {kind} {bounds}; got {value!r}.")
-
-
-def check_flag(name: str, value: Any) -> None:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
 def validate_vector(name: str, values: Any, n_rows: int, least: float = -math.inf, whole: bool = False) -> Array:
@@ -144,25 +114,6 @@ def validate_memberships(init: Any, n_rows: int, n_components: int) -> Array:
     if not values.any(axis=0).all():
         raise ValueError(f"init gives no row to component {np.argmin(values.any(axis=0))}.")
     return values / values.sum(axis=1, keepdims=True)
-
-
-def column_positions(name: str, columns: Any, estimator: Any) -> Array:
-    """The positions of columns that an option gives by name, by position or as a mask."""
-    n_columns = estimator.n_features_in_
-    known = {column: j for j, column in enumerate(getattr(estimator, "feature_names_in_", []))}
-    listed = list(columns) if isinstance(columns, Iterable) and not isinstance(columns, str) else [columns]
-    if len(listed) == n_columns and all(isinstance(column, bool | np.bool_) for column in listed):
-        return np.flatnonzero(listed)
-    positions = []
-    for column in listed:
-        if isinstance(column, str) and column in known:
-            positions.append(known[column])
-        elif isinstance(column, int | np.integer) and not isinstance(column, bool) and -n_columns <= column < n_columns:
-            positions.append(int(column) % n_columns)
-        else:
-            reason = "X has no column names" if isinstance(column, str) and not known else "X has no such column"
-            raise ValueError(f"{name} names the column {column!r}, but {reason}.")
-    return np.array(positions, dtype=np.intp)
 
 
 def tuning_rows(rows: Block, may_count: bool, copies: Array | None = None) -> Block:

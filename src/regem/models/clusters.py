@@ -14,11 +14,10 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.em import Surrogate
 from regem.models.cluster_density import Clusters, Entries, Evaluation, Products, evaluate
 from regem.models.responsibilities import Responsibilities, responsibilities
 from regem.penalties.base import Penalty
-from regem.solvers.quadratic import DiagonalQuadratic
+from regem.solvers.quadratic import DiagonalQuadratic, Surrogate
 
 # A column pays this much for each free mean, on top of the 2·log(p) that the best of p useless columns reaches.
 PRICE_PER_MEAN = 1.5

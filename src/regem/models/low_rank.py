@@ -14,13 +14,12 @@ from scipy import optimize
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.data.matrices import MatrixDesign
-from regem.em import Surrogate
 from regem.models.families import FAMILIES
 from regem.models.noise import LEAST_FREE_SHARE, NoiseRule
 from regem.models.row_terms import EMPTY, RowTerms, row_terms
 from regem.penalties.nuclear import Nuclear, singular_values
 from regem.solvers.proximal import TOLERANCE, proximal_gradient
-from regem.solvers.quadratic import Solution
+from regem.solvers.quadratic import Solution, Surrogate
 
 GAUSSIAN = FAMILIES["gaussian"]
 # The next E-step moves the quadratic, so an M-step ends once its distance from optimality has fallen to this share.

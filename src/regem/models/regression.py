@@ -13,7 +13,6 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.em import Surrogate
 from regem.models.families import Family
 from regem.models.gram import weighted_grams
 from regem.models.hidden import HiddenSums, blur, discount, distrust_ratio, hidden_sums, hidden_variance, noise_evidence
@@ -21,6 +20,7 @@ from regem.models.layout import Layout
 from regem.models.noise import NoiseRule
 from regem.models.row_terms import EMPTY, GATE_BOUND, RowTerms, row_terms
 from regem.penalties.sparse import SparsePenalty
+from regem.solvers.quadratic import Surrogate
 
 # An IRLS step is shortened until it moves no linear predictor by more than this, in root mean square.
 LONGEST_STEP = 1.0

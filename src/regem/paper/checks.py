@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import check_array
 
 from regem.arrays import Array
+from regem.checks import check_flag, check_number
 from regem.data.block import Block
-from regem.estimators.validation import check_flag, check_number
 from regem.models.base import KnownNoiseModel, QuadraticModel
 from regem.penalties import Nuclear, Penalty, SparsePenalty
 from regem.schedule import Schedule

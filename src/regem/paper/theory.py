@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from regem.arrays import Array
-from regem.estimators.validation import check_number
+from regem.checks import check_number
 from regem.models import IsotropicMissingCovariates, SymmetricGaussianMixture, SymmetricMixedRegression
 from regem.schedule import Schedule
 

@@ -8,7 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import regem
-from regem.estimators.validation import check_choice
+from regem.checks import check_choice
 from regem.io.output import atomic_file
 from regem.report import facts
 from regem.report.chapters import certainty, chapters

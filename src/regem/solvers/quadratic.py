@@ -35,6 +35,14 @@ class Quadratic(Protocol):
         """G·coef, shaped like β."""
 
 
+class Surrogate(NamedTuple):
+    """The M-step's problem: minimise quadratic(β) + penalty(β) at strength·scale, from `start`."""
+
+    quadratic: Quadratic
+    start: Array
+    scale: Array | float = 1.0
+
+
 class DiagonalQuadratic(NamedTuple):
     """G = diag(curvature), so that the M-step is one proximal map."""
 

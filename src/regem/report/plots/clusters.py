@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from sklearn.utils.extmath import randomized_svd
 
 from regem.arrays import Array
+from regem.checks import check_number
 from regem.estimators.known_covariates import encode_covariates
-from regem.estimators.validation import check_number
 from regem.report import facts
 from regem.report.plots import style
 from regem.report.rows import Rows

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from regem.arrays import Array
-from regem.estimators.validation import check_number
+from regem.checks import check_number
 from regem.report import facts
 from regem.report.plots import style
 
