@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from regem.arrays import Array
 
 T = TypeVar("T")
@@ -50,6 +52,26 @@ class Block(NamedTuple):
     hidden: Any = None
     covariates: Array | None = None
     distrust: Array | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows of a block that has a response or covariates."""
+        return len(self.y if self.covariates is None else self.covariates)
+
+    @property
+    def row_weights(self) -> Array:
+        """The weights, which are 1 unless given."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @property
+    def total_weight(self) -> float:
+        """The number of rows, each counted by its weight."""
+        return float(self.n_rows if self.weights is None else self.weights.sum())
+
+    @property
+    def units(self) -> Array:
+        """The group codes. Without groups, each row is its own."""
+        return np.arange(self.n_rows) if self.groups is None else self.groups
 
     def rows(self, rows: Array | slice) -> "Block":
         """The block of the given rows."""

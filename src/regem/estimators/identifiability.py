@@ -12,7 +12,7 @@ from regem.selection.setup import Setup
 
 def require_enough_rows(design: Design, rows: Block, n_components: int | str, least_squares: bool) -> None:
     """Refuse more components than distinct rows or groups, and least squares on more columns than rows."""
-    counted = np.ones(design.shape[0], dtype=bool) if rows.weights is None else rows.weights > 0
+    counted = rows.row_weights > 0
     if least_squares and (n_columns := np.count_nonzero(design.scale)) + 1 >= counted.sum():
         raise ValueError(
             f"penalty=None needs more rows than coefficients, but there are {counted.sum()} rows for "

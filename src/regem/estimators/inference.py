@@ -158,8 +158,7 @@ def _require_training_data(mixture: SparseRegressionMixture, storage: Storage, r
         raise ValueError(f"{needed}: those had {mixture.outliers_.size} rows, and X has {n_rows}.")
     predictive, rows = mixture._predictive(storage, rows), mixture._with_background(rows)
     found = row_terms(mixture._family, *predictive, mixture.weights_, rows).log_likelihood
-    total = n_rows if rows.weights is None else rows.weights.sum()
-    if not math.isclose(found, mixture.log_likelihood_, rel_tol=SAME_DATA, abs_tol=SAME_DATA * total):
+    if not math.isclose(found, mixture.log_likelihood_, rel_tol=SAME_DATA, abs_tol=SAME_DATA * rows.total_weight):
         raise ValueError(
             f"{needed}, but the log-likelihood is {found:.6g} where the fit had {mixture.log_likelihood_:.6g}. "
             "Pass the same X and y, and any sample_weight, groups, trials or offset, as to fit."

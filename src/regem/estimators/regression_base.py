@@ -87,8 +87,7 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
     ) -> float:
         """The mean log-likelihood of a row, with the background component if the fit had one."""
         predictive, rows = self._read(X, y, sample_weight, groups, trials, offset)
-        total = row_terms(self._family, *predictive, self.weights_, rows).log_likelihood
-        return total / float(rows.y.size if rows.weights is None else rows.weights.sum())
+        return row_terms(self._family, *predictive, self.weights_, rows).log_likelihood / rows.total_weight
 
     @property
     def _family(self) -> Family:

@@ -33,8 +33,9 @@ def imputation_controls(design: Design, block: Block, core: Array, coef: Array, 
     room = min(counts.min() / ROWS_PER_CONTROL, CONTROL_ENTRIES / (counts.size**2 * n_rows))
     hidden = (counts @ coef**2 * block.hidden.sum(axis=0))[1:]
     worst = np.argsort(-hidden)[: min(int(room) // (MAX_NEIGHBOURS + 2), np.count_nonzero(hidden))]
-    weights = np.ones(n_rows) if block.weights is None else block.weights
-    neighbours = closest(design, weights / weights.sum(), usable, core[worst], MAX_NEIGHBOURS, LEAST_SHARE)
+    neighbours = closest(
+        design, block.row_weights / block.total_weight, usable, core[worst], MAX_NEIGHBOURS, LEAST_SHARE
+    )
     needed = np.unique(np.r_[core[worst], neighbours[neighbours >= 0]])
     values = read_columns(design, needed) if needed.size else np.zeros((0, n_rows))
     controls = [np.zeros((0, n_rows))]

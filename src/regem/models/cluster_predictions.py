@@ -68,9 +68,8 @@ def assign(fitted: FittedClusters, storage: Storage, has_holes: bool, rows: Bloc
     rows = rows._replace(background=terms[-1] if robust else None)
     log_density, log_prior = terms[:-1], np.log(fitted.weights)[:, None]
     probabilities, wild = posterior(log_density, log_prior, rows)
-    total_weight = storage.shape[0] if rows.weights is None else float(rows.weights.sum())
     return Assignment(
-        probabilities.T, wild, responsibilities(log_density, log_prior, rows).log_likelihood, total_weight
+        probabilities.T, wild, responsibilities(log_density, log_prior, rows).log_likelihood, rows.total_weight
     )
 
 

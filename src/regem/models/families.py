@@ -78,7 +78,7 @@ class Gaussian(Family):
         return -0.5 * math.log(2 * math.pi)
 
     def linked(self, block: Block) -> Array:
-        return block.y - _offset(block)
+        return block.y - offset_of(block)
 
     def background(self, block: Block, center: float, spread: float) -> Array:
         """Cauchy's."""
@@ -105,11 +105,11 @@ class Poisson(Family):
         return special.xlogy(block.y, block.y) - block.y - special.gammaln(block.y + 1)
 
     def linked(self, block: Block) -> Array:
-        return np.log(block.y + 0.5) - _offset(block)
+        return np.log(block.y + 0.5) - offset_of(block)
 
     def background(self, block: Block, center: float, spread: float) -> Array:
         """P(y) = s/((y + s)(y + s + 1)), whose median s is the typical count."""
-        typical = 1 + np.exp(_bounded(center + _offset(block)))
+        typical = 1 + np.exp(_bounded(center + offset_of(block)))
         return np.log(typical) - np.log(block.y + typical) - np.log(block.y + typical + 1)
 
     def cdf(self, y: Array, predictor: Array, noise_std: Array, block: Block) -> Array:
@@ -118,42 +118,42 @@ class Poisson(Family):
 
 class Binomial(Family):
     def mean(self, predictor: Array, block: Block) -> Array:
-        return _trials(block) * special.expit(predictor)
+        return trials_of(block) * special.expit(predictor)
 
     def averaged(self, predictor: Array, variance: Array) -> Array:
         """η/√(1 + π·variance/8), which is exact for the probit curve of the same slope."""
         return predictor / np.sqrt(1 + math.pi / 8 * variance)
 
     def terms(self, predictor: Array, block: Block) -> tuple[Array, Array, Array]:
-        y, trials, predictor = block.y, _trials(block), _bounded(predictor)
+        y, trials, predictor = block.y, trials_of(block), _bounded(predictor)
         odds = np.exp(predictor)
         mean = trials * odds / (1 + odds)
         deviance = 2 * (self._peak(block) - y * predictor + trials * np.log1p(odds))
         return y - mean, mean / (1 + odds) + LEAST_VARIANCE, deviance
 
     def saturated(self, block: Block) -> Array:
-        y, trials = block.y, _trials(block)
+        y, trials = block.y, trials_of(block)
         return self._peak(block) - np.log(trials + 1) - special.betaln(y + 1, trials - y + 1)
 
     def linked(self, block: Block) -> Array:
-        return np.log((block.y + 0.5) / (_trials(block) - block.y + 0.5)) - _offset(block)
+        return np.log((block.y + 0.5) / (trials_of(block) - block.y + 0.5)) - offset_of(block)
 
     def background(self, block: Block, center: float, spread: float) -> Array:
         """Uniform on 0..trials."""
-        return np.zeros(block.y.size) - np.log(_trials(block) + 1)
+        return np.zeros(block.y.size) - np.log(trials_of(block) + 1)
 
     def cdf(self, y: Array, predictor: Array, noise_std: Array, block: Block) -> Array:
-        trials = _trials(block)
+        trials = trials_of(block)
         successes = np.clip(np.floor(y), 0, trials)
         below = special.betainc(np.maximum(trials - successes, 1), successes + 1, special.expit(-predictor))
         return np.where(y < 0, 0, np.where(successes == trials, 1, below))
 
     def can_disperse(self, block: Block) -> bool:
-        return bool(np.max(_trials(block)) > 1)
+        return bool(np.max(trials_of(block)) > 1)
 
     def _peak(self, block: Block) -> Array:
         """y·log(y/m) + (m - y)·log(1 - y/m), for m trials."""
-        y, trials = block.y, _trials(block)
+        y, trials = block.y, trials_of(block)
         return special.xlogy(y, y) + special.xlogy(trials - y, trials - y) - special.xlogy(trials, trials)
 
 
@@ -164,9 +164,9 @@ def _bounded(predictor: Array | float) -> Array:
     return np.minimum(np.maximum(predictor, -LARGEST_PREDICTOR), LARGEST_PREDICTOR)
 
 
-def _offset(block: Block) -> Array | float:
+def offset_of(block: Block) -> Array | float:
     return 0.0 if block.offset is None else block.offset
 
 
-def _trials(block: Block) -> Array | float:
+def trials_of(block: Block) -> Array | float:
     return 1.0 if block.trials is None else block.trials

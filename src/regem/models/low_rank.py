@@ -70,11 +70,6 @@ class MatrixQuadratic(NamedTuple):
         return self.design.correlate(self.ties.T @ (weighted - self.weights * means[:, None]))
 
 
-def total_weight(block: Block) -> float:
-    """The number of rows, each counted by its weight."""
-    return float(block.y.size if block.weights is None else block.weights.sum())
-
-
 def tie_matrix(n_components: int, symmetric: bool) -> Array:
     """The signs by which the free matrices feed the components, of shape (K, number of free matrices)."""
     return np.array([[1.0], [-1.0]]) if symmetric and n_components == 2 else np.eye(n_components)

@@ -46,7 +46,7 @@ class ClusterTask(NamedTuple):
         """
         columns = start.columns
         source = self.design.restrict(self.rows, columns)
-        weights = 1.0 if self.rows.weights is None else self.rows.weights[:, None]
+        weights = self.rows.row_weights[:, None]
         assigned = self.design.restrict(self._assigned(start.memberships * weights, start.factor_scores), columns)
         sums, model = assigned.sum(assigned_sums), self.model.on(columns)
 
@@ -57,10 +57,9 @@ class ClusterTask(NamedTuple):
         runs = [from_start(Schedule.toward(strength, FIRST_STRENGTH * strength, KAPPA))]
         if price is not None:
             without = from_start(Schedule.toward(PROHIBITIVE))
-            n_rows = self.design.shape[0] if self.rows.weights is None else self.rows.weights.sum()
             gain = 2 * (runs[0].statistics.log_likelihood - without.statistics.log_likelihood)
             n_clusters, n_selected = len(sums.sizes), np.count_nonzero(runs[0].parameters.effect_sizes)
-            if gain <= price * n_selected + mixture_price(n_clusters, n_rows, self.design.shape[1]):
+            if gain <= price * n_selected + mixture_price(n_clusters, self.rows.total_weight, self.design.shape[1]):
                 logger.info("No column tells the clusters apart better than chance would.")
                 return self._on_all_columns(without.parameters, source, PROHIBITIVE), runs
         while True:

@@ -74,7 +74,7 @@ def fit_clusters(
         )
     moments = column_moments(storage, rows.weights)
     design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
-    _require_distinct_rows(design, rows.weights, options.n_clusters or 1)
+    _require_distinct_rows(design, np.flatnonzero(rows.row_weights), options.n_clusters or 1)
     rows, covariate_means, covariate_scales = _standardize_covariates(rows)
     sample = draw_sample(design, rows, options.standardize is not True, rng)
     own_units = shares_a_unit(sample) if options.standardize is None else not options.standardize
@@ -90,13 +90,12 @@ def fit_clusters(
         spherical = own_units and candidate is not None and not n_factors and has_one_variance(sample, memberships)
     logger.info("Starting from %d clusters and %d shared factors.", memberships.shape[1], n_factors)
 
-    total_weight = n_rows if rows.weights is None else float(rows.weights.sum())
     price = entry_price(memberships.shape[1], n_columns) if candidate is None else candidate.price
-    strength = math.sqrt(price / total_weight) if options.strength is None else options.strength
+    strength = math.sqrt(price / rows.total_weight) if options.strength is None else options.strength
     start = complete_start(sample, memberships, n_factors, strength, rng)
     design, model = _scaled_model(design, sample, own_units, spherical, options.robust)
     penalty = SparsePenalty(concavity=options.concavity)
-    task = ClusterTask(design, rows, model, penalty, options.max_iter, options.tol * total_weight)
+    task = ClusterTask(design, rows, model, penalty, options.max_iter, options.tol * rows.total_weight)
     doubtful = candidate is not None and candidate.evidence <= 0 and options.strength is None
     clusters, runs = task.fit(start, strength, price if doubtful else None)
 
@@ -115,9 +114,8 @@ def fit_clusters(
     )
 
 
-def _require_distinct_rows(design: Design, weights: Array | None, n_clusters: int) -> None:
+def _require_distinct_rows(design: Design, rows: Array, n_clusters: int) -> None:
     """Refuse more clusters than distinct rows. The first rows nearly always settle it; otherwise all are compared."""
-    rows = np.arange(design.shape[0]) if weights is None else np.flatnonzero(weights)
     probe = np.sqrt(np.arange(2, design.shape[1] + 2))[None] % 1 + 1 / np.pi
     marks = probe @ np.nan_to_num(design.take(rows[: 2 * n_clusters], None)).T
     if len(np.unique(marks.round(9))) < n_clusters:
@@ -128,8 +126,7 @@ def _require_distinct_rows(design: Design, weights: Array | None, n_clusters: in
 
 def _standardize_covariates(rows: Block) -> tuple[Block, Array, Array]:
     assert rows.covariates is not None
-    weights = np.ones(len(rows.covariates)) if rows.weights is None else rows.weights
-    means = weights @ rows.covariates / weights.sum()
+    means = rows.row_weights @ rows.covariates / rows.total_weight
     scales = np.ptp(rows.covariates, axis=0)
     scales[scales == 0] = np.inf
     return rows._replace(covariates=(rows.covariates - means) / scales), means, scales

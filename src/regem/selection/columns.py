@@ -59,11 +59,6 @@ class Task:
     rows: Block
     model: RegressionMixture
 
-    @property
-    def n_rows(self) -> float:
-        """The rows' total weight."""
-        return self.design.shape[0] if self.rows.weights is None else float(self.rows.weights.sum())
-
     def source(self, columns: Array) -> Source:
         return self.design.restrict(self.rows, columns, intercept=True)
 

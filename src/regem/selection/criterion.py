@@ -40,7 +40,7 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
     used = np.count_nonzero(chosen.any(axis=0))
     together = _log_choices(n_candidates, np.array([used])) + used * math.log(2.0 ** len(chosen) - 1)
     search = min(_log_choices(n_candidates, sizes), together)
-    return float(fit.statistics.log_likelihood - n_parameters * math.log(max(task.n_rows, 2)) / 2 - search)
+    return float(fit.statistics.log_likelihood - n_parameters * math.log(max(task.rows.total_weight, 2)) / 2 - search)
 
 
 def _log_choices(n_candidates: int, sizes: Array) -> float:

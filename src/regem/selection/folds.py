@@ -21,14 +21,13 @@ STEPS = 8
 def cross_validated(task: Task, fit: Fit, strength: float) -> float:
     """The held-out log-likelihood when every fold selects its columns afresh. The task has fixed memberships."""
     none, folds = fit.columns[:0], _folds(task.rows)
-    weights = np.ones(folds.size) if task.rows.weights is None else task.rows.weights
     light = INITIAL_SHARE * strength
     schedule = Schedule.toward(strength, light)
     start = task.run(none, fit.on(none), schedule, 2, None).parameters
     predictors = np.zeros((len(start.coef), folds.size))
     for fold in np.unique(folds):
         left_out = folds == fold
-        training = replace(task, rows=task.rows._replace(weights=weights * ~left_out))
+        training = replace(task, rows=task.rows._replace(weights=task.rows.row_weights * ~left_out))
         lasso = training.with_model(concavity=math.inf).grow(none, start, Schedule.toward(light), STEPS, 0.0, 1)
         refit = training.grow(*lasso[:2], schedule, STEPS, 0.0, 2)
         predictors[:, left_out] = training.predictors(refit)[:, left_out]
@@ -37,6 +36,6 @@ def cross_validated(task: Task, fit: Fit, strength: float) -> float:
 
 def _folds(rows: Block) -> Array:
     """Whole groups, dealt out in the order of their mean y: balanced, and the same for the rows in any order."""
-    groups = np.arange(rows.y.size) if rows.groups is None else rows.groups
+    groups = rows.units
     means = np.bincount(groups, rows.y) / np.maximum(np.bincount(groups), 1)
     return np.argsort(np.argsort(means, kind="stable"))[groups] % FOLDS

@@ -14,7 +14,7 @@ from regem.data.matrices import standardize_matrices
 from regem.data.moments import column_moments
 from regem.data.storage import Storage
 from regem.em import Stop
-from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, tie_matrix, tied, total_weight
+from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, tie_matrix, tied
 from regem.models.noise import NoiseRule
 from regem.models.response import Bulk
 from regem.models.row_terms import EMPTY, row_posterior, row_terms
@@ -80,7 +80,7 @@ class Problem:
         cls, storage: Storage, shape: tuple[int, int], rows: Block, options: Options, generator: np.random.Generator
     ) -> "Problem":
         bulk = Bulk.of(GAUSSIAN, rows)
-        weights = np.ones(rows.y.size) if rows.weights is None else rows.weights
+        weights = rows.row_weights
         moments = column_moments(storage, weights)
         wild = wild_in_x(storage, moments) & options.robust
         design, weights = standardize_matrices(
@@ -107,7 +107,7 @@ class Problem:
         options, block = self.options, self.block
         background = self.bulk if options.robust else None
         current = fit(model, block, start, options.max_iter, options.tol)
-        if current.run.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * total_weight(block):
+        if current.run.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * block.total_weight:
             background, block = None, self.tame._replace(background=None)
         elif background and len(model.ties) == 1 and self._has_heavy_tails(current):
             background = background._replace(faintness=HEAVY_TAIL_FAINTNESS)
@@ -135,7 +135,7 @@ class Problem:
         rough = fit(model, block, start, min(RUNG_STEPS, self.options.max_iter), RUNG_TOL)
         parameters = rough.run.parameters
         arguments = (GAUSSIAN, *model.held_out(parameters, rough.run.statistics), parameters.weights)
-        charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(total_weight(block), 2)) / 2
+        charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(block.total_weight, 2)) / 2
         score = row_terms(*arguments, block).log_likelihood - charge
         logger.info("n_components=%d: score %.1f", n_components, score)
         return Rung(rough, score, lambda: are_distinct(*arguments, block._replace(X=None)))

@@ -17,7 +17,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.em import Run, run_em
-from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, total_weight
+from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters
 from regem.models.response import Bulk
 from regem.models.row_terms import row_terms
 from regem.penalties.nuclear import Nuclear, factorize, singular_values
@@ -97,7 +97,7 @@ def fit(
 ) -> Fit:
     """EM from `start`, until the log-likelihood of a row moves by at most `tol`."""
     schedule = Schedule.toward(model.level, first_share * model.level, KAPPA)
-    total_tol = tol * total_weight(block)
+    total_tol = tol * block.total_weight
     return Fit(model, run_em(model, [block], Nuclear(), start, schedule, max_iter, total_tol, model.solve))
 
 
@@ -150,7 +150,7 @@ def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float, ge
     trials = [_cross_validate(current.model, folds, [start] * len(folds))]
     for step in range(1, PATH_LENGTH + 1):
         trials.append(_cross_validate(replace(dense, level=dense.level * PATH_RATIO**step), folds, trials[-1].fits))
-        if _has_peaked([trial.score for trial in trials], LEAST_GAIN * total_weight(block)):
+        if _has_peaked([trial.score for trial in trials], LEAST_GAIN * block.total_weight):
             break
     best = max(trials, key=_score)
     if best is trials[0]:
@@ -201,7 +201,7 @@ def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], sta
 def _folds(block: Block, generator: np.random.Generator) -> list[tuple[Block, Block]]:
     """Training and test rows, told apart by their weights so that X is not copied. Groups stay whole."""
     assert block.weights is not None
-    units = np.arange(block.y.size) if block.groups is None else block.groups
+    units = block.units
     used = generator.permutation(np.unique(units[block.weights > 0]))
     tests = [np.isin(units, part) for part in np.array_split(used, min(FOLDS, used.size))]
     return [(block._replace(weights=block.weights * ~t), block._replace(weights=block.weights * t)) for t in tests]

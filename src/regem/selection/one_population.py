@@ -14,7 +14,7 @@ from scipy import optimize, special
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.models.families import Binomial, Family
+from regem.models.families import Binomial, Family, offset_of, trials_of
 from regem.models.row_terms import row_terms, with_offset
 
 # The pair must beat the rival by this much log-likelihood, plus this much a row: no rival is exactly right, and with
@@ -67,7 +67,6 @@ def are_distinct(family: Family, predictors: Array, dispersion: Array | float, w
     """
     dispersions = np.broadcast_to(dispersion, predictors.shape)
     memberships = row_terms(family, predictors, dispersion, weights, rows).rows
-    counts = np.ones(rows.y.size) if rows.weights is None else rows.weights
     rivals = [_peak_and_tails] * family.has_noise + [_one_mode] + [_random_effect] * (rows.groups is not None)
 
     def distance(two: list[int]) -> float:
@@ -78,7 +77,8 @@ def are_distinct(family: Family, predictors: Array, dispersion: Array | float, w
         kept = np.flatnonzero(share > LEAST_SHARE * share.max())
         kept = kept[:: 1 + kept.size // MOST_ROWS]
         # Groups belong to one component or another, so that the pair's share of them is not cut off.
-        block = rows.rows(kept)._replace(weights=(counts if rows.groups is None else share)[kept], background=None)
+        counts = rows.row_weights if rows.groups is None else share
+        block = rows.rows(kept)._replace(weights=counts[kept], background=None)
         own = predictors[two][:, kept], dispersions[two][:, kept], weights[two] / weights[two].sum(), block
         others = _mixed(family, *own) + np.log(np.maximum(block.weights / share[kept] - 1, 1e-300))
         pair = _Pair(family, *own, share[kept], others)
@@ -116,7 +116,7 @@ def _one_mode(pair: _Pair) -> float:
     else:
         density = _beta_binomial(block) if isinstance(family, Binomial) else _negative_binomial(block.y)
         base_scale = np.log(spread + typical + 0.05)
-    base_location, w = with_offset(center[None], 1, block)[0], block.weights / share.sum()
+    base_location, w = center + offset_of(block), block.weights / share.sum()
     split = [len(locations), len(locations) + len(scales)]
     nudges = STEP * np.eye(6, 5, -1).T[:, :, None]
     nudges[0] *= typical if family.has_noise else 1
@@ -188,7 +188,7 @@ def _negative_binomial(y: Array) -> Density:
 
 def _beta_binomial(block: Block) -> Density:
     """Binomial successes whose probability has a beta distribution, with about the given spread of its logit."""
-    y, trials = block.y, 1.0 if block.trials is None else block.trials
+    y, trials = block.y, trials_of(block)
     ways = -np.log(trials + 1) - special.betaln(y + 1, trials - y + 1)
 
     def density(location: Array, log_scale: Array, *_: Array) -> Array:

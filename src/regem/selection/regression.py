@@ -40,7 +40,10 @@ def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
         setup = replace(setup, bulk=setup.bulk._replace(faintness=HEAVY_TAIL_FAINTNESS))
         task = setup.task(1)
     choice = under_penalty(setup, task, columns, start)
-    if task.rows.background is not None and choice.fit.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * task.n_rows:
+    if (
+        task.rows.background is not None
+        and choice.fit.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * task.rows.total_weight
+    ):
         plain = replace(task, rows=task.rows._replace(background=None))
         choice = under_penalty(setup, without(plain, setup.suspects), columns, start)
     shrunk = setup.penalised and choice.task.model.concavity == math.inf
@@ -74,7 +77,7 @@ def _empty_if_noise(setup: Setup, sparse: Choice) -> Choice:
     """
     if not setup.penalised or not sparse.fit.support.size or count_sizes(*sparse, CONCAVITY, math.inf):
         return sparse
-    bar = math.sqrt(math.log(max(sparse.task.n_rows, 1)) + 2 * math.log(setup.n_candidates))
+    bar = math.sqrt(math.log(max(sparse.task.rows.total_weight, 1)) + 2 * math.log(setup.n_candidates))
     strict = _converge(setup, sparse.task, max(bar, sparse.strength), *sparse.fit[:2])
     return sparse if strict.fit.support.size else strict
 
@@ -101,5 +104,5 @@ def _at_alpha(setup: Setup, task: Task, columns: Array, start: Parameters, alpha
 
 
 def _converge(setup: Setup, task: Task, strength: float, columns: Array, start: Parameters) -> Choice:
-    tol, max_iter = setup.options.tol * task.n_rows, setup.options.max_iter
+    tol, max_iter = setup.options.tol * task.rows.total_weight, setup.options.max_iter
     return Choice(task, task.grow(columns, start, Schedule.toward(strength), max_iter, tol, ROUND_STEPS), strength)

@@ -13,7 +13,7 @@ from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.moments import column_moments
 from regem.data.storage import Storage
-from regem.models.families import Binomial, Family
+from regem.models.families import Binomial, Family, offset_of
 from regem.models.layout import Layout, Structure
 from regem.models.noise import NoiseRule
 from regem.models.regression import Parameters, RegressionMixture
@@ -71,11 +71,11 @@ class Setup:
         if options.robust and options.penalty is not None:
             wild = wild_in_x(storage, moments)
             if wild.any():
-                moments = column_moments(storage, _weights(rows) * ~wild)
+                moments = column_moments(storage, rows.row_weights * ~wild)
             suspects = wild | bulk.far(family, rows)
         shift = bulk.center if family.has_noise else 0.0
         design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
-        usable = _weights(rows) * ~wild > 0
+        usable = rows.row_weights * ~wild > 0
         covariates = Covariates.learn(design, moments.holes, usable, options.covariate_model)
         design = covariates.filled(storage) if design.has_holes else design
         centred = Bulk(bulk.center - shift, bulk.spread)
@@ -97,7 +97,7 @@ class Setup:
 
         It is √(2 log p), the largest that noise reaches among p columns, or with few columns BIC's √(log n).
         """
-        least = max(LEAST_LEVEL**2, math.log(_weights(self.rows).sum()))
+        least = max(LEAST_LEVEL**2, math.log(self.rows.total_weight))
         return math.sqrt(max(least, 2 * math.log(max(self.n_candidates, 1)))) if self.penalised else 0.0
 
     @property
@@ -105,7 +105,7 @@ class Setup:
         """The standard deviation of a Gaussian y without its suspects, by which glmnet divides its ridge term."""
         if not self.options.family.has_noise:
             return 1.0
-        linked, weights = self.options.family.linked(self.rows), _weights(self.rows) * ~self.suspects
+        linked, weights = self.options.family.linked(self.rows), self.rows.row_weights * ~self.suspects
         variance = np.average((linked - np.average(linked, weights=weights)) ** 2, weights=weights)
         return math.sqrt(variance) or self.bulk.spread
 
@@ -143,7 +143,7 @@ class Setup:
         if not isinstance(self.options.family, Binomial):
             return math.inf
         trials = np.ones(self.rows.y.size) if self.rows.trials is None else self.rows.trials
-        return float((trials if self.rows.groups is None else np.bincount(self.rows.groups, trials)).max() + 1) // 2
+        return float(np.bincount(self.rows.units, trials).max() + 1) // 2
 
     def empty_start(self) -> tuple[Array, Parameters]:
         """One component with no slopes, and the columns that are in from the first step."""
@@ -153,16 +153,12 @@ class Setup:
         coef[0, 0] = self.bulk.center
         noise_std = 1.0
         if self.task(1).model.noise is not None:
-            predictor = coef[:, :1] + (0 if self.rows.offset is None else self.rows.offset)
+            predictor = coef[:, :1] + offset_of(self.rows)
             deviances = family.terms(predictor, self.rows)[2][0]
-            noise_std = math.sqrt(np.average(deviances, weights=_weights(self.rows) * ~self.suspects))
+            noise_std = math.sqrt(np.average(deviances, weights=self.rows.row_weights * ~self.suspects))
         return columns, Parameters(coef, np.array([noise_std or self.bulk.spread]), np.ones(1))
 
 
 def without(task: Task, mask: Array) -> Task:
     """The task with no weight on the masked rows."""
-    return replace(task, rows=task.rows._replace(weights=_weights(task.rows) * ~mask)) if mask.any() else task
-
-
-def _weights(rows: Block) -> Array:
-    return np.ones(rows.y.size) if rows.weights is None else rows.weights
+    return replace(task, rows=task.rows._replace(weights=task.rows.row_weights * ~mask)) if mask.any() else task

@@ -38,7 +38,7 @@ def cold_start(setup: Setup, n_components: int | None, generator: np.random.Gene
 def _unguarded(setup: Setup, fit: Fit) -> Setup | None:
     """If the fit's wild rows share a column, the setup whose starts take all but the most extreme at face value."""
     task = setup.starting_task(fit.parameters.weights.size)
-    if task.n_rows - fit.statistics.counts.sum() < LEAST_WILD:
+    if task.rows.total_weight - fit.statistics.counts.sum() < LEAST_WILD:
         return None
     residuals = Residuals.of(task, fit)
     nearest = np.take_along_axis(residuals.values, np.abs(residuals.values).argmin(axis=0)[None], axis=0)[0]

@@ -16,7 +16,7 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.em import run_em
 from regem.models.layout import Layout, Structure
-from regem.models.low_rank import GAUSSIAN, Parameters, tie_matrix, tied, total_weight
+from regem.models.low_rank import GAUSSIAN, Parameters, tie_matrix, tied
 from regem.models.noise import NoiseRule
 from regem.models.regression import Parameters as SubspaceParameters
 from regem.models.regression import RegressionMixture
@@ -103,7 +103,7 @@ class _Search:
 
     def agree(self, best: Belief, second: Belief) -> bool:
         """Whether both starts explain the rows alike, and clearly better than one regression."""
-        n_rows = total_weight(self.block)
+        n_rows = self.block.total_weight
         found = second.log_likelihood - self.single.log_likelihood > FOUND * n_rows
         return bool(found and best.log_likelihood - second.log_likelihood < AGREEMENT * n_rows)
 
@@ -162,7 +162,7 @@ class _Search:
             direction = _leading_eigenvector(block, (squares - 1) / (squares + SPECTRAL_OFFSET), direction)
         coef = tied(ties, direction * (math.sqrt(LEAST_SIGNAL) * blank.noise_std[0] / np.linalg.norm(direction)))
         belief = Belief(blank._replace(coef=coef), block.X.multiply(coef))
-        patient = not spectral or total_weight(block) < AMPLE_ROWS_PER_ENTRY * direction.size
+        patient = not spectral or block.total_weight < AMPLE_ROWS_PER_ENTRY * direction.size
         return pass_messages(belief, block, ties, self.floor, SEARCH_STEPS, patient)
 
 
@@ -191,5 +191,5 @@ def _sample(block: Block, n_components: int, generator: np.random.Generator) -> 
     if wanted > LARGEST_SAMPLE_SHARE * rows.size:
         return block
     draws = generator.random(block.y.size)
-    rows = np.sort(rows[np.argsort(draws[rows if block.groups is None else block.groups[rows]])[:wanted]])
+    rows = np.sort(rows[np.argsort(draws[block.units[rows]])[:wanted]])
     return block._replace(X=None).rows(rows)._replace(X=block.X.subset(rows))

@@ -189,7 +189,7 @@ class Search:
 
     def _lightened(self, recipe: Recipe) -> Recipe:
         """The recipe at the share where noise columns would use NOISE_ROOM of a component's rows, if it is less."""
-        room = min(NOISE_ROOM * self.task.n_rows / self.task.model.n_components, MOST_NOISE_COLUMNS)
+        room = min(NOISE_ROOM * self.task.rows.total_weight / self.task.model.n_components, MOST_NOISE_COLUMNS)
         share = max(LEAST_SHARE, -ndtri(min(0.5, room / (2 * self.n_candidates + 1))) / (self.level or 1))
         return recipe._replace(share=share, steps=DENSE_STEPS) if share < recipe.share else recipe
 
