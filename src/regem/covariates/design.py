@@ -84,7 +84,7 @@ class _FilledOnDemand(Design):
         means = np.empty(self.shape, np.float32)
         for rows in np.array_split(np.arange(n_rows), min(n_rows, n_rows * n_columns // max(SMALL_ENTRIES, 1) + 1)):
             means[rows] = condition(self.model, self.take(rows, None), np.arange(n_columns))[0]
-        return Design(DenseStorage(means), np.zeros(n_columns), np.ones(n_columns))
+        return Design.unscaled(DenseStorage(means))
 
     def subset(self, rows: Array | None, columns: Array | None) -> Design:
         columns = np.arange(self.shape[1]) if columns is None else columns

@@ -17,7 +17,7 @@ import numpy as np
 from regem.arrays import Array, compiled
 from regem.covariates.factors import Factors, factor_posterior, no_factors, split_holes
 from regem.covariates.groups import sweep_patterns
-from regem.covariates.neighbours import Neighbours, no_neighbours
+from regem.covariates.neighbours import Neighbours, no_neighbours, renumbered
 
 
 class CovariateModel(NamedTuple):
@@ -100,8 +100,7 @@ def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array,
         scores, covariance = factor_posterior(factors, *split_holes(block))
     else:
         scores, covariance = np.zeros((len(block), 0)), np.zeros((len(block), 0, 0))
-    used = np.unique(members[members >= 0])
-    members = np.where(members >= 0, np.searchsorted(used, members), -1)
+    used, members = renumbered(members)
     values = np.ascontiguousarray(block.T[np.searchsorted(columns_needed(model, columns), used)], dtype=np.float64)
     fitted = factors.loadings[used] @ scores.T + factors.offset[used, None]
     groups = model.inflation * model.neighbours.covariance[columns]

@@ -12,9 +12,7 @@ MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% hidden, a whole si
 SEARCH_WIDTH = 4096  # A wider table is searched among the columns this near, which keeps the time linear in its width.
 SEARCH_ROWS = 1000  # Enough to tell a correlation of 0.15 from noise.
 COLUMNS_AT_ONCE = 256  # Bounds the slab of correlations held in memory.
-PRIOR_ROWS = (
-    30.0  # A ridge worth this many rows, times the variance that the nearest neighbour leaves, tames the weights.
-)
+PRIOR_ROWS = 30.0  # The weights' ridge is worth this many rows, times the variance that the nearest neighbour leaves.
 MARGIN = 0.5  # Standard errors beyond the largest correlation that noise gives among this many columns.
 
 
@@ -32,6 +30,12 @@ class Neighbours(NamedTuple):
 def no_neighbours(variance: Array) -> Neighbours:
     """Every column on its own."""
     return Neighbours(np.arange(len(variance))[:, None], np.zeros((len(variance), 1)), variance[:, None, None])
+
+
+def renumbered(members: Array) -> tuple[Array, Array]:
+    """The sorted columns that some groups use, and the groups as positions among those, still padded with -1."""
+    used = np.unique(members[members >= 0])
+    return used, np.where(members >= 0, np.searchsorted(used, members), -1)
 
 
 def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:

@@ -11,6 +11,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.arithmetic import column_products, dense_pieces, row_products
 from regem.data.block import Block, Source, total
+from regem.data.moments import Moments
 from regem.data.storage import DenseStorage, Storage
 
 T = TypeVar("T")
@@ -33,6 +34,16 @@ class Design:
         self.shape = storage.shape
         self.inverse_scale = np.divide(1, scale, out=np.zeros(scale.size), where=scale > 0)
         self._latest: dict[int, Array] = {}
+
+    @staticmethod
+    def standardized(storage: Storage, moments: Moments) -> "Design":
+        """The columns with mean 0 and variance 1."""
+        return Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+
+    @staticmethod
+    def unscaled(storage: Storage, has_holes: bool = False) -> "Design":
+        """X as it is."""
+        return Design(storage, np.zeros(storage.shape[1]), np.ones(storage.shape[1]), has_holes)
 
     def subset(self, rows: Array | None, columns: Array | None) -> "Design":
         """The design of the given rows and columns; None means all. A sparse one stays sparse."""

@@ -28,8 +28,7 @@ def copies(storage: Storage, y: Array) -> Array | None:
     n_values = np.unique(y).size
     if n_values > (1 - LEAST_SHARE) * y.size:
         return None
-    n_columns = storage.shape[1]
-    places, codes = row_codes(Design(storage, np.zeros(n_columns), np.ones(n_columns), has_holes=True), y)
+    places, codes = row_codes(Design.unscaled(storage, has_holes=True), y)
     n_distinct = codes.max() + 1
     are_copies = places.max() + 1 == n_distinct <= min(2 * n_values, (1 - LEAST_SHARE) * y.size)
     return codes if are_copies else None

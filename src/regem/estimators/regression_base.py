@@ -33,7 +33,7 @@ class Predictive(NamedTuple):
 def complete_products(storage: Storage, slopes: Array) -> Array:
     """slopes·Xᵀ, from only the columns with a slope if they are few."""
     columns = np.flatnonzero(slopes.any(axis=0))
-    design = Design(storage, np.zeros(storage.shape[1]), np.ones(storage.shape[1]))
+    design = Design.unscaled(storage)
     if 2 * columns.size > storage.shape[1]:
         return design.multiply(slopes)
     return np.hstack(list(design.restrict(Block(), columns).map(lambda block: slopes[:, columns] @ block.X.T)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.covariates.factors import most_factors, prominent_scores
-from regem.covariates.neighbours import SEARCH_ROWS, nearest_columns
+from regem.covariates.neighbours import SEARCH_ROWS, nearest_columns, renumbered
 from regem.covariates.table import SAMPLE_ENTRIES
 from regem.data.block import Block
 from regem.data.design import Design
@@ -75,8 +75,7 @@ class Directions:
         """
         members = self.members[columns]
         members = members[:, (members >= 0).any(axis=0)]
-        needed = np.unique(members[members >= 0])
-        positions = np.where(members >= 0, np.searchsorted(needed, members), -1)
+        needed, positions = renumbered(members)
         values = np.vstack([read_columns(self.design, needed), np.zeros(self.weights.size)])
         exposures = values @ (self.factors * self.weights).T
         values -= exposures @ self.factors

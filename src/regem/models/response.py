@@ -58,6 +58,12 @@ class Bulk(NamedTuple):
         return max(NOISE_FLOOR * self.spread, steps.min() / np.sqrt(2 * np.pi) if rounded else 0.0)
 
 
+def mean_and_variance(values: Array, weights: Array | None) -> tuple[float, float]:
+    """The weighted mean, and the weighted mean square about it."""
+    mean = float(np.average(values, weights=weights))
+    return mean, float(np.average((values - mean) ** 2, weights=weights))
+
+
 def _quantile(values: Array, level: float, weights: Array | None) -> float:
     """The least value with `level` of the weight at or below it, so that weight 2 equals a repeated row."""
     order = np.argsort(values)

@@ -73,7 +73,7 @@ def fit_clusters(
             f"groups has only {rows.groups.max() + 1} values, too few for n_components={options.n_clusters}."
         )
     moments = column_moments(storage, rows.weights)
-    design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+    design = Design.standardized(storage, moments)
     _require_distinct_rows(design, np.flatnonzero(rows.row_weights), options.n_clusters or 1)
     rows, covariate_means, covariate_scales = _standardize_covariates(rows)
     sample = draw_sample(design, rows, options.standardize is not True, rng)

@@ -16,7 +16,7 @@ from regem.data.storage import Storage
 from regem.em import Stop
 from regem.models.low_rank import GAUSSIAN, LowRankMixture, Parameters, tie_matrix, tied
 from regem.models.noise import NoiseRule
-from regem.models.response import Bulk
+from regem.models.response import Bulk, mean_and_variance
 from regem.models.row_terms import EMPTY, row_posterior, row_terms
 from regem.selection.components import Rung, choose
 from regem.selection.low_rank_strength import (
@@ -30,8 +30,7 @@ from regem.selection.low_rank_strength import (
     noise_bound,
 )
 from regem.selection.one_population import are_distinct
-from regem.selection.regression import MOST_WILD_SHARE
-from regem.selection.tails import HEAVY_TAIL_FAINTNESS, is_crowded, shoulder_counts
+from regem.selection.tails import HEAVY_TAIL_FAINTNESS, is_crowded, shoulder_counts, too_many_wild
 from regem.starts.low_rank import blank_start, cold_start
 from regem.starts.suspects import wild_in_x
 
@@ -107,7 +106,7 @@ class Problem:
         options, block = self.options, self.block
         background = self.bulk if options.robust else None
         current = fit(model, block, start, options.max_iter, options.tol)
-        if current.run.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * block.total_weight:
+        if too_many_wild(current.run.statistics.counts, block):
             background, block = None, self.tame._replace(background=None)
         elif background and len(model.ties) == 1 and self._has_heavy_tails(current):
             background = background._replace(faintness=HEAVY_TAIL_FAINTNESS)
@@ -181,8 +180,8 @@ class Problem:
     def _last_is_subgroup(self, current: Fit) -> bool:
         """Whether the last component's y lie together and apart. Its noise level is no guide: few rows overfit."""
         deviations, rows = self.block.y - self.bulk.center, current.run.statistics.rows[-1] + EMPTY
-        level = np.average(deviations, weights=rows)
-        return bool(level**2 > LEAST_SEPARATION**2 * np.average((deviations - level) ** 2, weights=rows))
+        level, variance = mean_and_variance(deviations, rows)
+        return level**2 > LEAST_SEPARATION**2 * variance
 
     def _wild_rows_as_subgroup(self, model: LowRankMixture, blank: Parameters) -> Parameters:
         """The start in which the last component has the rows that one component fewer leaves wild."""

@@ -17,14 +17,12 @@ from regem.selection.held_out import held_out
 from regem.selection.result import Result, in_users_units
 from regem.selection.setup import CONCAVITY, Setup, without
 from regem.selection.strength import Choice, best_on_path, denser_if_better
-from regem.selection.tails import HEAVY_TAIL_FAINTNESS, has_heavy_tails
+from regem.selection.tails import HEAVY_TAIL_FAINTNESS, has_heavy_tails, too_many_wild
 
 logger = logging.getLogger(__name__)
 
 # The elastic net's share of l1, as glmnet's `alpha`.
 L1_SHARE = 0.5
-# If the background takes more than this share of the rows, they are not wild: the noise is just not the family's.
-MOST_WILD_SHARE = 0.1
 # EM steps between checks of the other columns, once the start is near the answer.
 ROUND_STEPS = 25
 # A component that spends this share of its rows on coefficients only reproduces them.
@@ -40,10 +38,7 @@ def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
         setup = replace(setup, bulk=setup.bulk._replace(faintness=HEAVY_TAIL_FAINTNESS))
         task = setup.task(1)
     choice = under_penalty(setup, task, columns, start)
-    if (
-        task.rows.background is not None
-        and choice.fit.statistics.counts.sum() < (1 - MOST_WILD_SHARE) * task.rows.total_weight
-    ):
+    if task.rows.background is not None and too_many_wild(choice.fit.statistics.counts, task.rows):
         plain = replace(task, rows=task.rows._replace(background=None))
         choice = under_penalty(setup, without(plain, setup.suspects), columns, start)
     shrunk = setup.penalised and choice.task.model.concavity == math.inf

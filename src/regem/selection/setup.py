@@ -17,7 +17,7 @@ from regem.models.families import Binomial, Family, offset_of
 from regem.models.layout import Layout, Structure
 from regem.models.noise import NoiseRule
 from regem.models.regression import Parameters, RegressionMixture
-from regem.models.response import Bulk
+from regem.models.response import Bulk, mean_and_variance
 from regem.selection.columns import Task
 from regem.selection.rare import carriers, with_rare_columns
 from regem.starts.suspects import wild_in_x
@@ -74,7 +74,7 @@ class Setup:
                 moments = column_moments(storage, rows.row_weights * ~wild)
             suspects = wild | bulk.far(family, rows)
         shift = bulk.center if family.has_noise else 0.0
-        design = Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+        design = Design.standardized(storage, moments)
         usable = rows.row_weights * ~wild > 0
         covariates = Covariates.learn(design, moments.holes, usable, options.covariate_model)
         design = covariates.filled(storage) if design.has_holes else design
@@ -106,8 +106,7 @@ class Setup:
         if not self.options.family.has_noise:
             return 1.0
         linked, weights = self.options.family.linked(self.rows), self.rows.row_weights * ~self.suspects
-        variance = np.average((linked - np.average(linked, weights=weights)) ** 2, weights=weights)
-        return math.sqrt(variance) or self.bulk.spread
+        return math.sqrt(mean_and_variance(linked, weights)[1]) or self.bulk.spread
 
     def structure(self, n_components: int) -> Structure:
         """The user's structure, with the thresholds that self-tuning gives to rare columns."""

@@ -1,4 +1,4 @@
-"""Whether the far residuals of one regression are wild rows, or the tail of its noise."""
+"""Whether the far residuals of a regression are wild rows, or the tail of its noise."""
 
 import math
 
@@ -10,6 +10,8 @@ from regem.data.block import Block
 from regem.models.regression import Parameters
 from regem.selection.columns import Task
 
+# If the background takes more than this share of the rows, they are not wild: the noise is just not the family's.
+MOST_WILD_SHARE = 0.1
 # The shoulder of the noise, in standard deviations: rare for a normal, and short of where the background takes over.
 SHOULDER = (2.8, 4.5)
 # The shoulder is crowded if it holds this many standard errors more rows than normal noise would put there.
@@ -17,6 +19,11 @@ CROWDED = 3.0
 # Under heavy tails the background's log-density falls by this much, so that a row is wild from about 10 standard
 # deviations on. Trimming at 4.5 would cut off the rows that a regression for the mean most needs.
 HEAVY_TAIL_FAINTNESS = 40.0
+
+
+def too_many_wild(counts: Array, rows: Block) -> bool:
+    """Whether components that hold `counts` of the rows leave the background more than its share."""
+    return bool(counts.sum() < (1 - MOST_WILD_SHARE) * rows.total_weight)
 
 
 def has_heavy_tails(task: Task, columns: Array, parameters: Parameters) -> bool:

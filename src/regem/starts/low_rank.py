@@ -20,6 +20,7 @@ from regem.models.low_rank import GAUSSIAN, Parameters, tie_matrix, tied
 from regem.models.noise import NoiseRule
 from regem.models.regression import Parameters as SubspaceParameters
 from regem.models.regression import RegressionMixture
+from regem.models.response import mean_and_variance
 from regem.schedule import Schedule
 from regem.starts.message_passing import FOUND, LEAST_SIGNAL, Belief, held_out_terms, pass_messages
 
@@ -76,9 +77,8 @@ def cold_start(
 
 def blank_start(block: Block, n_components: int, floor: float) -> Parameters:
     """Equal components that explain nothing."""
-    mean = np.average(block.y, weights=block.weights)
-    spread = max(math.sqrt(np.average((block.y - mean) ** 2, weights=block.weights)), floor)
-    ones = np.ones(n_components)
+    mean, variance = mean_and_variance(block.y, block.weights)
+    spread, ones = max(math.sqrt(variance), floor), np.ones(n_components)
     return Parameters(np.zeros((n_components, *block.X.shape)), mean * ones, spread * ones, ones / n_components)
 
 
