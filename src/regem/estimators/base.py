@@ -2,20 +2,23 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
 from regem.arrays import Array
 from regem.checks import check_flag, check_number
 from regem.em import Stop
+
+T = TypeVar("T")
 
 # Time grows with the square of the number of components, and no table supports more than this.
 MOST_COMPONENTS = 100
@@ -120,6 +123,22 @@ class EMEstimator(BaseEstimator):
         self.history_: dict[str, Array] = {"strength": np.array(strengths), "log_likelihood": np.array(log_likelihoods)}
         if not self.converged_:
             warnings.warn(f"EM did not converge: {stop.value}.", ConvergenceWarning, stacklevel=3)
+
+
+def originals(fitted: Any) -> Array:
+    """For each component of a fit, the first one that has the same parameters: itself, unless it is a copy."""
+    check_is_fitted(fitted)
+    if hasattr(fitted, "means_"):
+        parameters = fitted.means_
+    else:
+        slopes = fitted.coef_.reshape(-1, fitted.n_features_in_)
+        parameters = np.column_stack([slopes, np.ravel(fitted.intercept_), np.ravel(fitted.noise_std_)])
+    return np.array([(parameters == own).all(axis=1).argmax() for own in parameters])
+
+
+def unless_auto(option: Any, kind: Callable[[Any], T]) -> T | None:
+    """A checked option as the engine takes it, where None leaves the choice to the data."""
+    return None if option == "auto" else kind(option)
 
 
 def private_generator(random_state: Any) -> np.random.Generator:

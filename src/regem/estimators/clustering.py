@@ -16,7 +16,7 @@ from regem.checks import check_choice, check_number
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
-from regem.estimators.base import EMEstimator, private_generator
+from regem.estimators.base import EMEstimator, private_generator, unless_auto
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.validation import require_aligned, tuning_rows, validate_memberships, validate_rows
@@ -223,18 +223,14 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         check_choice("standardize", self.standardize, ("auto", True, False))
         check_choice("covariance_type", self.covariance_type, ("auto", "diag", "spherical"))
         check_number("n_factors", self.n_factors, 0, MOST_FACTORS, integer=True, auto=True)
-
-        def given(option: Any) -> Any:
-            return None if option == "auto" else option
-
         return ClusterOptions(
-            n_clusters=given(self.n_components),
+            n_clusters=unless_auto(self.n_components, int),
             concavity=CONCAVITIES[self.penalty],
-            strength=0.0 if self.penalty is None else given(self.alpha),
-            standardize=given(self.standardize),
-            spherical=given(self.covariance_type) and self.covariance_type == "spherical",
-            n_factors=given(self.n_factors),
-            n_starts=given(self.n_init) or DEFAULT_STARTS,
+            strength=0.0 if self.penalty is None else unless_auto(self.alpha, float),
+            standardize=unless_auto(self.standardize, bool),
+            spherical=unless_auto(self.covariance_type, lambda name: name == "spherical"),
+            n_factors=unless_auto(self.n_factors, int),
+            n_starts=unless_auto(self.n_init, int) or DEFAULT_STARTS,
             max_iter=self.max_iter,
             tol=self.tol,
             robust=self.robust,

@@ -12,9 +12,10 @@ from regem.arrays import Array
 from regem.checks import check_number
 from regem.data.block import Block
 from regem.data.storage import Storage
+from regem.estimators.base import originals
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
-from regem.estimators.validation import validate_response, validate_rows
+from regem.estimators.validation import validate_response
 from regem.inference.debiasing import Estimates
 from regem.inference.pilot import estimate
 from regem.inference.significance import Tests
@@ -122,8 +123,7 @@ def infer(
     if isinstance(level, bool) or not (isinstance(level, float | np.floating) and 0 < level < 1):
         raise ValueError(f"level must be a number strictly between 0 and 1, such as 0.95; got {level!r}.")
     storage = mixture._storage(X, reset=False)
-    n_rows = storage.shape[0]
-    rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, mixture.family, trials, offset)
+    rows = validate_response(X, storage.shape[0], y, mixture.family, sample_weight, groups, trials, offset)
     _require_training_data(mixture, storage, rows)
     estimates = _estimates(mixture, storage, rows)
     tests = Tests(*(values.reshape(fitted.coef_.shape) for values in Tests.of_coefficients(estimates)))
@@ -188,14 +188,11 @@ def _setup(mixture: SparseRegressionMixture, storage: Storage, rows: Block) -> S
 
 def _distinct(mixture: SparseRegressionMixture) -> tuple[Array, tuple[Array, Array, Array, Array]]:
     """Each component's place among the distinct ones, and their slopes, intercepts, noise levels and weights."""
-    own = np.column_stack([mixture.coef_, mixture.intercept_, mixture.noise_std_])
-    kept, source = np.unique([(own == row).all(axis=1).argmax() for row in own], return_inverse=True)
+    kept, source = np.unique(originals(mixture), return_inverse=True)
     slopes, intercepts = mixture._linear_model()
     if len(slopes) > source.size and kept.size > 1:
-        predictors, log_copies = (
-            np.r_[kept, kept + source.size],
-            np.r_[np.zeros(kept.size), np.log(np.bincount(source))],
-        )
+        predictors = np.r_[kept, kept + source.size]
+        log_copies = np.r_[np.zeros(kept.size), np.log(np.bincount(source))]
     else:
         predictors, log_copies = kept, np.zeros(kept.size)
     weights = np.bincount(source, mixture.weights_)

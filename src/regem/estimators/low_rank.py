@@ -8,15 +8,14 @@ from sklearn.utils import Tags
 from regem.arrays import Array
 from regem.checks import check_choice, check_flag
 from regem.data.storage import Storage
+from regem.estimators.base import unless_auto
 from regem.estimators.identifiability import require_enough_rows
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.stack import checked_shape, require_complete, stacked, validate_stack
 from regem.estimators.validation import (
-    require_aligned,
     tuning_rows,
     validate_memberships,
     validate_response,
-    validate_rows,
 )
 from regem.models.low_rank import Parameters
 from regem.penalties.nuclear import factorize
@@ -49,7 +48,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
     init : array or fitted LowRankRegressionMixture, optional
         A start of one's own: labels of shape (n,), responsibilities of shape (n, K), or a fitted model.
     n_init : int or "auto", default="auto"
-        The number of cold starts. "auto" goes on until two agree, up to six.
+        The number of cold starts. "auto" goes on until the first is decisive or two agree, up to six.
     max_iter : int, default=1000
         The most EM steps.
     tol : float, default=1e-6
@@ -160,11 +159,10 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         """
         with self._fitting() as generator:
             options = self._options()
-            require_aligned(X, y=y, sample_weight=sample_weight, groups=groups)
-            X = stacked(X)
-            storage, self.shape_ = validate_stack(self, X, checked_shape(self.shape), reset=True)
+            matrices = stacked(X)
+            storage, self.shape_ = validate_stack(self, matrices, checked_shape(self.shape), reset=True)
             n_rows = storage.shape[0]
-            rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, "gaussian")
+            rows = validate_response(X, n_rows, y, self.family, sample_weight, groups)
             require_complete(storage, self.shape_)
             init = self._init(n_rows)
             self_tuned = options.alpha is None and options.penalty is not None
@@ -175,7 +173,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             else:
                 fit = problem.fit(int(self.n_components), init)
             self._adopt(problem, fit)
-            self.support_ = self.coef_.any(axis=0).reshape(self.shape_ if np.ndim(X) == 3 else -1)
+            self.support_ = self.coef_.any(axis=0).reshape(self.shape_ if np.ndim(matrices) == 3 else -1)
             self._label(self._predictive(storage, rows), rows)
             self._record(fit.run.stop, fit.run.strengths, fit.run.log_likelihoods)
             self._warn_if_emptied()
@@ -186,11 +184,11 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         check_flag("equal_noise", self.equal_noise)
         return Options(
             penalty=self.penalty,
-            alpha=None if self.alpha == "auto" else float(self.alpha),
+            alpha=unless_auto(self.alpha, float),
             symmetric=self.symmetric,
             equal_noise=self.equal_noise,
             robust=self.robust and self.penalty is not None,
-            n_starts=None if self.n_init == "auto" else int(self.n_init),
+            n_starts=unless_auto(self.n_init, int),
             max_iter=self.max_iter,
             tol=self.tol,
         )

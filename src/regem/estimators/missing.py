@@ -14,7 +14,7 @@ from regem.data.storage import Storage
 from regem.estimators.base import EMEstimator
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.regression import SparseRegressionMixture
-from regem.estimators.validation import require_aligned, validate_response, validate_rows
+from regem.estimators.validation import validate_response
 from regem.models.regression import Parameters
 from regem.selection.setup import Setup
 from regem.starts.given import start_from_slopes
@@ -177,9 +177,8 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of y's variance that `predict` explains."""
-        require_aligned(X, y=y, sample_weight=sample_weight)
         prediction = np.asarray(self.predict(X))
-        rows = validate_response(validate_rows(len(prediction), sample_weight), len(prediction), y, "gaussian")
+        rows = validate_response(X, len(prediction), y, "gaussian", sample_weight)
         return float(r2_score(rows.y, prediction, sample_weight=rows.weights))
 
     def impute(self, X: Any) -> Array:

@@ -12,16 +12,15 @@ from regem.covariates.table import COVARIATE_MODELS
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
+from regem.estimators.base import unless_auto
 from regem.estimators.copies import copies
 from regem.estimators.identifiability import check_identifiable
 from regem.estimators.regression_base import RegressionMixtureEstimator, complete_products
 from regem.estimators.structure import read_structure
 from regem.estimators.validation import (
-    require_aligned,
     tuning_rows,
     validate_memberships,
     validate_response,
-    validate_rows,
 )
 from regem.models.families import FAMILIES
 from regem.models.regression import Parameters
@@ -192,11 +191,9 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         """
         with self._fitting() as generator:
             self._check_options()
-            require_aligned(X, y=y, sample_weight=sample_weight, groups=groups, trials=trials, offset=offset)
             storage = self._storage(X, reset=True)
             n_rows = storage.shape[0]
-            rows = validate_rows(n_rows, sample_weight, groups)
-            rows = validate_response(rows, n_rows, y, self.family, trials, offset)
+            rows = validate_response(X, n_rows, y, self.family, sample_weight, groups, trials, offset)
             setup = Setup.of(storage, self._tuning_rows(storage, rows), self._options())
             check_identifiable(setup, self.n_components)
             result = self._completed(finish(setup, *self._start(setup, generator)), n_rows)
@@ -225,10 +222,10 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
             self._family,
             read_structure(self),
             self.penalty,
-            None if self.alpha == "auto" else float(self.alpha),
+            unless_auto(self.alpha, float),
             self.equal_noise,
             self.robust,
-            None if self.n_init == "auto" else int(self.n_init),
+            unless_auto(self.n_init, int),
             self.max_iter,
             self.tol,
             self.covariate_model,
@@ -241,9 +238,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
 
     def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
         if self.init is None:
-            fit, selection = cold_start(
-                setup, None if self.n_components == "auto" else int(self.n_components), generator
-            )
+            fit, selection = cold_start(setup, unless_auto(self.n_components, int), generator)
             if selection is not None:
                 self.selection_ = selection
             return fit[:2]

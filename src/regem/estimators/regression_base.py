@@ -15,7 +15,7 @@ from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.estimators.base import EMEstimator
 from regem.estimators.matrix import validate_matrix
-from regem.estimators.validation import require_aligned, validate_response, validate_rows
+from regem.estimators.validation import validate_response
 from regem.models.families import FAMILIES, Family
 from regem.models.hidden import blur
 from regem.models.quantiles import mixture_quantiles
@@ -126,10 +126,8 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
         check_is_fitted(self)
         if y is not False and offset is None and self.has_offset_:
             raise ValueError("The model was fitted with an offset, so y cannot be judged without one. Pass offset.")
-        require_aligned(X, y=y, sample_weight=sample_weight, groups=groups, trials=trials, offset=offset)
         storage = self._storage(X, reset=False)
-        n_rows = storage.shape[0]
-        rows = validate_response(validate_rows(n_rows, sample_weight, groups), n_rows, y, self.family, trials, offset)
+        rows = validate_response(X, storage.shape[0], y, self.family, sample_weight, groups, trials, offset)
         return self._predictive(storage, rows), rows if y is False else self._with_background(rows)
 
     def _with_background(self, rows: Block) -> Block:

@@ -137,7 +137,7 @@ def stability(
     check_number("n_subsamples", n_subsamples, 2, MOST_SUBSAMPLES, integer=True)
     check_number("fraction", fraction, 0, 1)
     generator, processes = private_generator(random_state), count_threads(n_jobs)
-    full = _unfitted(estimator).fit(X, y, **row_arguments)
+    full = clone(estimator).fit(X, y, **row_arguments)
     reference = _outcome(full)
     n_rows = reference.labels.size
     groups = validate_rows(n_rows, groups=row_arguments.get("groups")).groups
@@ -171,11 +171,6 @@ def _subsample_size(fraction: float, n_units: int, name: str) -> int:
     return size
 
 
-def _unfitted(estimator: Any) -> Any:
-    """A clone, but with the estimator's own `init`, since cloning would drop the fit of a model given there."""
-    return clone(estimator).set_params(init=estimator.init)
-
-
 def _outcome(fitted: Any) -> _Outcome:
     labels = getattr(fitted, "labels_", np.zeros(fitted.outliers_.size))
     return _Outcome(fitted.support_, labels.astype(np.int8), fitted.converged_)
@@ -183,7 +178,7 @@ def _outcome(fitted: Any) -> _Outcome:
 
 def _fit_subsample(estimator: Any, X: Any, y: Any, row_arguments: dict[str, Any], held: Array) -> _Outcome:
     """The fit to the rows that `held` masks. That it finds fewer components is a result here, and no warning."""
-    model, fitted_rows = _unfitted(estimator).set_params(verbose=False), np.arange(held.size)
+    model, fitted_rows = clone(estimator).set_params(verbose=False), np.arange(held.size)
     if _is_cheap_to_copy(X):
         fitted_rows = np.flatnonzero(held)
         X, y = _take(X, fitted_rows), _take(y, fitted_rows)

@@ -75,8 +75,19 @@ def validate_rows(n_rows: int, sample_weight: Any = None, groups: Any = None) ->
     return Block(weights=weights, groups=codes)
 
 
-def validate_response(rows: Block, n_rows: int, y: Any, family: str, trials: Any = None, offset: Any = None) -> Block:
-    """`rows` with its trials and offset and, unless it is False, the response."""
+def validate_response(
+    X: Any,
+    n_rows: int,
+    y: Any,
+    family: str,
+    sample_weight: Any = None,
+    groups: Any = None,
+    trials: Any = None,
+    offset: Any = None,
+) -> Block:
+    """The block of all that a regression takes with the rows of X. y is False where there is none to read."""
+    require_aligned(X, y=y, sample_weight=sample_weight, groups=groups, trials=trials, offset=offset)
+    rows = validate_rows(n_rows, sample_weight, groups)
     if trials is not None:
         if family != "binomial":
             raise ValueError(f"trials belongs to family='binomial', but the family is {family!r}.")

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
+from regem.estimators.base import originals as originals
 from regem.report.words import all_shown
 
 
@@ -43,15 +44,6 @@ def names_of(fitted: Any, feature_names: Sequence[str] | None) -> list[str]:
 def slopes(fitted: Any) -> Array:
     """A regression's coefficients, of shape (K, p)."""
     return fitted.coef_.reshape(-1, fitted.n_features_in_)
-
-
-def originals(fitted: Any) -> Array:
-    """For each component, the first one that has the same parameters: itself, unless it is a copy."""
-    if is_clustering(fitted):
-        parameters = fitted.means_
-    else:
-        parameters = np.column_stack([slopes(fitted), np.ravel(fitted.intercept_), np.ravel(fitted.noise_std_)])
-    return np.array([(parameters == own).all(axis=1).argmax() for own in parameters])
 
 
 def components(fitted: Any) -> list[int]:
