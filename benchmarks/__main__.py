@@ -1,34 +1,59 @@
-"""Measure regem beside its peers, on one thread, and print a Markdown table."""
+"""Measure regem beside its peers, on one thread, and print Markdown tables."""
 
 import argparse
-import pkgutil
 import secrets
 from dataclasses import replace
 from fnmatch import fnmatch
 from importlib import import_module
+from itertools import groupby
+from operator import itemgetter
 
 from threadpoolctl import threadpool_limits
 
-import benchmarks
 from benchmarks import table
 from benchmarks.harness import Case, UnavailableError, run_case
 
+# The modules that hold cases, and the titles of their tables.
+SECTIONS = {
+    "regression": "Mixtures of regressions",
+    "clustering": "Clustering",
+    "missing": "Missing values",
+    "low_rank": "Matrix covariates",
+    "paper": "The published algorithm",
+    "inference": "Intervals",
+    "interfaces": "Prediction and the command line",
+    "large": "Large tables",
+    "storages": "Storages",
+}
 
-def find_cases(names: list[str]) -> list[Case]:
-    """The cases whose own name or whose module's name matches, or all of them."""
-    modules = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name != "__main__"]
-    known = [
-        (module, case) for module in modules for case in getattr(import_module(f"benchmarks.{module}"), "CASES", [])
-    ]
+
+def find_cases(names: list[str]) -> list[tuple[str, Case]]:
+    """The cases whose own name or whose module's name matches, or all of them, each after its module's name."""
+    known = [(module, case) for module in SECTIONS for case in import_module(f"benchmarks.{module}").CASES]
+
+    def matching(name: str) -> list[tuple[str, Case]]:
+        return [(module, case) for module, case in known if name == module or fnmatch(case.name, name)]
+
     for name in names:
-        if not any(name == module or fnmatch(case.name, name) for module, case in known):
+        if not matching(name):
             raise SystemExit(f"No benchmark is named {name!r}; --list shows them all.")
-    return [case for module, case in known if any(name == module or fnmatch(case.name, name) for name in names or "*")]
+    return [entry for name in names or "*" for entry in matching(name)]
+
+
+def measured(case: Case, options: argparse.Namespace) -> str:
+    """The case's row."""
+    if options.seeds:
+        case = replace(case, seeds=options.seeds, peer_seeds=options.seeds)
+    try:
+        with threadpool_limits(1):
+            return table.row(run_case(case, options.seed, with_peers=not options.no_peers))
+    except UnavailableError as error:
+        return table.line((case.name, str(error), *[""] * (len(table.TITLES) - 2)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", help="cases, patterns such as 'mlr-*', or modules; all by default")
+    parser.add_argument("names", nargs="*", help="cases, patterns such as 'large*', or modules; all by default")
     parser.add_argument("--list", action="store_true", help="print the names and stop")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="the first seed; fresh by default")
     parser.add_argument("--seeds", type=int, help="how many problems each case draws, for its peers too")
@@ -36,17 +61,13 @@ def main() -> None:
     options = parser.parse_args()
     cases = find_cases(options.names)
     if options.list:
-        print(*(case.name for case in cases), sep="\n")
+        print(*(case.name for _, case in cases), sep="\n")
         return
-    print(f"Medians over seeds from {options.seed}.\n\n{table.header()}", flush=True)
-    for case in cases:
-        if options.seeds:
-            case = replace(case, seeds=options.seeds, peer_seeds=options.seeds)
-        try:
-            with threadpool_limits(1):
-                print(table.row(run_case(case, options.seed, with_peers=not options.no_peers)), flush=True)
-        except UnavailableError as error:
-            print(table.line((case.name, str(error), *[""] * (len(table.TITLES) - 2))), flush=True)
+    print(f"Medians over seeds from {options.seed}.")
+    for module, section in groupby(cases, key=itemgetter(0)):
+        print(f"\n## {SECTIONS[module]}\n\n{table.header()}", flush=True)
+        for _, case in section:
+            print(measured(case, options), flush=True)
 
 
 if __name__ == "__main__":

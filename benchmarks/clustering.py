@@ -18,6 +18,10 @@ ARI = Measure("ARI", lambda problem, labels: adjusted_rand_score(problem.labels,
 UNEQUAL = (0.5, 0.3, 0.2)
 
 
+def plain(seed):
+    return make_sparse_clusters(500, 800, n_markers=5, separation=10, random_state=seed)
+
+
 def weak(seed):
     return make_sparse_clusters(300, 5000, 3, n_markers=10, separation=5, weights=UNEQUAL, random_state=seed)
 
@@ -68,6 +72,7 @@ def on_filled(call, problem):
 PEERS = {"GaussianMixture, diagonal, 10 starts": diagonal_mixture, "KMeans, 10 starts": k_means}
 
 CASES = [
+    Case("plain clusters", plain, ours, ARI, PEERS, seeds=5, peer_seeds=5),
     Case("weak clusters", weak, ours, ARI, {**PEERS, "sparcl": sparcl}, peer_seeds=1),
     Case("clusters in raw units", raw_units, ours, ARI, PEERS),
     Case(
@@ -85,6 +90,6 @@ CASES = [
         raw_units,
         lambda problem: SparseGaussianMixture("auto").fit_predict(problem.X),
         ARI,
-        {"regem, told the number": ours},
+        baseline=("a fit told the number", ours),
     ),
 ]

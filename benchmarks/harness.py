@@ -1,6 +1,6 @@
 """Declare a benchmark, and measure it.
 
-A module of this folder takes part through a list named CASES::
+A module that `__main__.SECTIONS` names has a list of CASES::
 
     CASES = [
         Case(
@@ -26,12 +26,13 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 Call = Callable[[Any], Any]
 
 # A pass over X is repeated for this long, and the fastest one counts.
 PASS_SECONDS = 0.15
+# A smaller X stays in the processor's cache, where a pass says nothing of the cost of reading it.
+LEAST_PASS_BYTES = 5e7
 
 
 class UnavailableError(Exception):
@@ -139,8 +140,8 @@ def peak_memory(call: Call, problem: Any) -> float:
 
 
 def pass_seconds(X: Any) -> float | None:
-    """The time of ``np.ones(n) @ X``, for a matrix in memory."""
-    if not (isinstance(X, np.ndarray) or sparse.issparse(X)):
+    """The time of ``np.ones(n) @ X``, for a large array."""
+    if not isinstance(X, np.ndarray) or X.nbytes < LEAST_PASS_BYTES:
         return None
     matrix, ones = X.reshape(X.shape[0], -1), np.ones(X.shape[0], dtype=X.dtype)
     times: list[float] = []

@@ -87,7 +87,7 @@ CASES = [
         seeds=5,
         baseline=("a fit", lambda problem: problem.fitted.fit(problem.X, problem.y, **problem.rows)),
     )
-    for name, setting in {"infer-mlr-two": "two components", "infer-mcr-chain": "holes, chain"}.items()
+    for name, setting in {"infer, two regressions": "two components", "infer, holes": "holes, chain"}.items()
 ]
 
 

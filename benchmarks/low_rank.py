@@ -71,14 +71,14 @@ def duality_gap(data, coef):
 opposite = partial(mixture, shape=(30, 30), rank=3, symmetric=True)
 
 CASES = [
-    opposite("lowrank-symmetric, tied", 0.085, symmetric_fit=True, n_samples=1500),
-    opposite("lowrank-symmetric", 0.14, n_samples=1500),
-    opposite("lowrank-symmetric-scarce, tied", 0.2, symmetric_fit=True, n_samples=600, seeds=5),
-    mixture("lowrank-two", 0.09, n_samples=2000, shape=(24, 36)),
-    mixture("lowrank-small", 0.13, seeds=5, n_samples=600, shape=(12, 12)),
-    mixture("lowrank-large", 0.1, lasso=False, seeds=1, n_samples=5000, shape=(64, 64)),
+    opposite("opposite matrices, symmetric", 0.085, symmetric_fit=True, n_samples=1500),
+    opposite("opposite matrices", 0.14, n_samples=1500),
+    opposite("opposite matrices on few rows, symmetric", 0.2, symmetric_fit=True, n_samples=600, seeds=5),
+    mixture("two matrices", 0.09, n_samples=2000, shape=(24, 36)),
+    mixture("small matrices", 0.13, seeds=5, n_samples=600, shape=(12, 12)),
+    mixture("large matrices", 0.1, lasso=False, seeds=1, n_samples=5000, shape=(64, 64)),
     Case(
-        "lowrank M-step",
+        "the M-step alone",
         data=m_step_problem,
         ours=m_step,
         measure=Measure("duality gap", duality_gap, at_most=1e-3),

@@ -54,10 +54,10 @@ CASES = [
         name,
         data=partial(draw, *shape),
         ours=ours,
-        measure=Measure("distance from the exact iterates", distance_from_exact, at_most=1e-3),
+        measure=Measure("deviation", distance_from_exact, at_most=1e-3),
         peers={"Lasso": around_lasso, "Lasso, tuned": partial(around_lasso, tuned=True)},
         seeds=7,
         peer_seeds=7,
     )
-    for name, shape in {"algorithm-1": (500, 800), "algorithm-1-wide": (1000, 5000)}.items()
+    for name, shape in {"Algorithm 1": (500, 800), "Algorithm 1, wide": (1000, 5000)}.items()
 ]
