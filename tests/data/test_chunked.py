@@ -87,6 +87,19 @@ def test_a_task_carries_only_its_own_rows_and_returns_only_sums(read, monkeypatc
     assert max(returned) < 1000
 
 
+def test_each_pass_is_a_task_group_of_its_own(read):
+    groups = []
+
+    def spy(graph, keys, **_):
+        groups.extend({key[0] for key in dask.core.flatten(keys)})
+        return dask.get(graph, keys)
+
+    storage = read(da.ones((8, 2), chunks=2))
+    with dask.config.set(scheduler=spy):
+        assert [storage.sum(len), storage.sum(len)] == [8, 8]
+    assert len(groups) == len(set(groups)) == 2
+
+
 def test_only_a_bounded_selection_comes_to_the_client(read, monkeypatch):
     monkeypatch.setattr("regem.data.chunked.CLIENT_ENTRIES", 6000)
     storage = read(da.from_array(DATA.X, chunks=(150, 25)))

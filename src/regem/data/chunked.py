@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from itertools import chain, pairwise
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import dask
 import numpy as np
@@ -56,20 +57,20 @@ class DaskStorage(Storage):
         taken = np.empty(selected_shape(self, rows, columns))
         if not taken.size:
             return taken
-        places, tasks = [], []
+        places, calls = [], []
         for chunk, span in self._chunks:
             place = span if rows is None else np.flatnonzero((rows >= span.start) & (rows < span.stop))
             own = None if rows is None else rows[place] - span.start
             if own is None or own.size:
                 places.append(place)
-                tasks.append(_Call("take", own, columns).task(chunk))
-        for place, part in zip(places, _compute(tasks), strict=True):
+                calls.append((_Call("take", own, columns), chunk))
+        for place, part in zip(places, _compute(_as_tasks(calls)), strict=True):
             taken[place] = part
         return taken
 
     def _tasks(self, method: str, function: Callable[..., Any], per_row: Sequence[Any]) -> list[Any]:
         """One task a chunk, which carries only its own rows of `per_row`."""
-        return [_Call(method, function, *parts(per_row, rows)).task(chunk) for chunk, rows in self._chunks]
+        return _as_tasks([(_Call(method, function, *parts(per_row, rows)), chunk) for chunk, rows in self._chunks])
 
 
 class _Call:
@@ -78,12 +79,18 @@ class _Call:
     def __init__(self, method: str, *arguments: Any) -> None:
         self.method, self.arguments = method, arguments
 
-    def task(self, chunk: Any) -> Any:
-        return dask.delayed(_Call.read_chunk, pure=False)(self, chunk)
-
     def read_chunk(self, chunk: Any) -> Any:
         result = getattr(as_storage(chunk), self.method)(*self.arguments)
         return list(result) if self.method == "map" else result
+
+
+def _as_tasks(calls: list[tuple[_Call, Any]]) -> list[Any]:
+    """Each call on its chunk, under a name that belongs to this pass alone.
+
+    Where many tasks of one name share a few inputs, the scheduler takes those inputs for small and moves them about.
+    """
+    name, read = f"regem-{uuid4().hex}", dask.delayed(_Call.read_chunk)
+    return [read(call, chunk, dask_key_name=(name, number)) for number, (call, chunk) in enumerate(calls)]
 
 
 def _compute(tasks: list[Any]) -> tuple[Any, ...]:
