@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -29,12 +30,13 @@ def test_a_lost_worker_costs_no_answer(tmp_path):
     reads, lost = tmp_path / "reads", tmp_path / "lost"
 
     def fail_once(chunk):
-        """The worker that makes the tenth read ends its own process."""
+        """The first worker to make the tenth read ends its own process."""
         with reads.open("a") as log:
             log.write(".")
-        if reads.stat().st_size >= 10 and not lost.exists():
-            lost.touch(exist_ok=False)
-            os._exit(1)
+        if reads.stat().st_size >= 10:
+            with suppress(FileExistsError):
+                lost.touch(exist_ok=False)
+                os._exit(1)
         return chunk
 
     X = da.from_array(DATA.X, chunks=(100, -1)).map_blocks(fail_once, meta=DATA.X[:0])
