@@ -223,3 +223,11 @@ def test_a_column_takes_the_place_of_its_stand_ins():
     X = rng.normal(size=(200, 1)) + 0.15 * rng.normal(size=(200, 150))
     fit = SparseRegressionMixture(1, penalty="mcp").fit(X, X[:, :3] @ [6, 5, -4] + 0.3 * rng.normal(size=200))
     assert np.flatnonzero(fit.support_).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_a_screen_misses_among_their_neighbours_are_found(seed):
+    data = make_regression_mixture(
+        900, 2000, n_informative=8, weights=(0.4, 0.35, 0.25), correlation=0.8, random_state=seed
+    )
+    assert relative_error(SparseRegressionMixture(3).fit(data.X, data.y).coef_, data.coef) < 0.1

@@ -20,7 +20,7 @@ from regem.models.layout import Layout
 from regem.models.noise import NoiseRule
 from regem.models.row_terms import EMPTY, GATE_BOUND, RowTerms, row_terms
 from regem.penalties.sparse import SparsePenalty
-from regem.solvers.quadratic import Surrogate
+from regem.solvers.quadratic import GramQuadratic, Surrogate
 
 # An IRLS step is shortened until it moves no linear predictor by more than this, in root mean square.
 LONGEST_STEP = 1.0
@@ -143,13 +143,18 @@ class RegressionMixture:
         coef[self.n_components :, 0] = np.log(weights) if self.gated else 0
         return Parameters(self.layout.expand(self.layout.contract(coef)), parameters.noise_std[order], weights)
 
-    def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
+    def quadratic(self, parameters: Parameters, statistics: Statistics) -> GramQuadratic:
+        """Minus the expected complete log-likelihood, to second order in the free coefficients."""
         precisions = self.precisions(parameters)
         quadratic = self.layout.quadratic(statistics.grams, statistics.gradients, precisions, parameters.coef)
         if self._approximate.size and self.concavity < math.inf:
             held = self.layout.index[self._approximate, 1:].ravel()
             quadratic.gram[held, held] += SEPARATION_PRECISION
-        return Surrogate(quadratic, self.layout.contract(parameters.coef), self.scale(statistics, precisions))
+        return quadratic
+
+    def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
+        scale = self.scale(statistics, self.precisions(parameters))
+        return Surrogate(self.quadratic(parameters, statistics), self.layout.contract(parameters.coef), scale)
 
     def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
         """Take the step δ. The deviance after it is deviance - 2⟨g, δ⟩ + δᵀGδ, exactly so for a Gaussian."""

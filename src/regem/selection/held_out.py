@@ -48,11 +48,9 @@ def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
     terms, noise_std = _with_fitted_noise(
         model, parameters, [(fitted - shift, block) for fitted, shift, block in moves]
     )
-    stretch = (
-        1 / (1 - _missing_information(terms, noise_std)) if model.n_components > 1 and task.rows.groups is None else 1
-    )
-    parts = [(fitted - stretch * shift, block) for fitted, shift, block in moves]
-    if np.ndim(stretch):
+    missing = missing_information(task, terms, noise_std)
+    parts = [(fitted - shift / (1 - missing), block) for fitted, shift, block in moves]
+    if missing.any():
         terms, noise_std = _with_fitted_noise(model, parameters, parts)
     rows = np.hstack([part.rows for part in terms])
     if task.rows.weights is not None:
@@ -63,16 +61,18 @@ def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
     return HeldOut(sum(part.log_likelihood for part in terms), noise_std, rows.T, float(saturation), predictors)
 
 
-def _missing_information(terms: list[RowTerms], noise_std: Array) -> Array:
+def missing_information(task: Task, terms: list[RowTerms], noise_std: Array) -> Array:
     """The share f of each predictor's information that is lost to the unknown memberships, as a column.
 
     It is Σ r(1 - r)·deviance/φ over Σ r (Louis, 1982). A row also moves the fit through the other rows' memberships,
-    which stretches its influence by 1/(1 - f).
+    which stretches its influence by 1/(1 - f). Groups of rows leave next to no doubt of their memberships.
     """
+    shares = np.zeros((len(terms[0].scores), 1))
+    if task.model.n_components == 1 or task.rows.groups is not None:
+        return shares
     rows = np.hstack([part.rows for part in terms])
     others = 1 - rows / (rows.sum(axis=0) + EMPTY)
     lost = np.vecdot(rows * others, np.hstack([part.deviances for part in terms])) / noise_std**2
-    shares = np.zeros((len(terms[0].scores), 1))
     shares[: len(rows), 0] = np.minimum(lost / (rows.sum(axis=1) + EMPTY), MOST_MISSING)
     return shares
 
@@ -103,10 +103,13 @@ def _with_fitted_noise(
 
 def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> list[Array]:
     """For each predictor a matrix L such that LLᵀ is its part of H⁻¹."""
-    quadratic, free, scale = model.surrogate(fit.parameters, fit.statistics)
+    free, scale = (
+        model.layout.contract(fit.parameters.coef),
+        model.scale(fit.statistics, model.precisions(fit.parameters)),
+    )
     penalty, active = model.penalty, np.flatnonzero(free)
-    thresholds = np.asarray(strength * scale)[active] * model.layout.factors[active]
-    hessian = quadratic.gram[np.ix_(active, active)]  # type: ignore[attr-defined]
+    thresholds = strength * scale[active] * model.layout.factors[active]
+    hessian = model.quadratic(fit.parameters, fit.statistics).gram[np.ix_(active, active)]
     extra = JITTER * hessian.diagonal() + penalty.ridge * thresholds + np.finfo(float).tiny
     if model.layout.groups is not None and penalty.concavity == np.inf:
         groups = model.layout.groups[active]

@@ -18,6 +18,7 @@ from regem.selection.components import Rung, choose
 from regem.selection.held_out import held_out
 from regem.selection.one_population import are_distinct
 from regem.selection.setup import Setup
+from regem.starts.polish import complete, improve
 from regem.starts.screening import screen
 from regem.starts.search import DECISIVE_GAIN, Candidate, Search
 from regem.starts.splits import Residuals
@@ -63,8 +64,9 @@ def climb_to(n_components: int, setup: Setup, first: Candidate, generator: np.ra
     rungs, n_init = [first], setup.options.n_init
     while len(rungs) < n_components - 1:
         rungs.append(next_rung(setup, rungs[-1], FEW_STARTS, False, generator))
+    n_starts, exact = n_init or _most_starts(setup, n_components), n_init is not None
     for parent in reversed(rungs[: n_components - 1]):
-        best = next_rung(setup, parent, n_init or _most_starts(setup, n_components), n_init is not None, generator)
+        best = next_rung(setup, parent, n_starts, exact, generator)
         if not _is_junk(setup, best, parent):
             return Start(best.fit, None)
     return Start(_single(setup, first).fit, None)
@@ -92,21 +94,20 @@ def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, gener
     size = n_components * max(ROWS_PER_COMPONENT, ROWS_PER_COLUMN * support.size)
     pool = _pool(before.task, parent.fit, min(size, n_rows)) if setup.penalised else np.arange(n_columns)
     if 2 * size > n_rows and pool.size == n_columns:
-        return after.best_split(before.task, parent, n_starts, exact, generator)
+        return improve(after, after.best_split(before.task, parent, n_starts, exact, generator))
     for rows in _samples(setup, size, generator):
         design = setup.design.subset(rows, pool)
         small_before, small_after = (_narrowed(search, design, rows, pool) for search in (before, after))
         start = np.searchsorted(pool, support), parent.fit.on(support)
         base = small_before.judge(small_before.task.run(*start, schedule, 0 if rows is None else 2, None))
-        best = small_after.best_split(small_before.task, base, n_starts, exact, generator)
+        best = improve(small_after, small_after.best_split(small_before.task, base, n_starts, exact, generator))
         if best.sound and best.score > base.score + DECISIVE_GAIN:
             break
         n_starts = n_starts if exact else max(FEW_STARTS, n_starts // ROW_GROWTH)
     found = best.fit._replace(columns=pool[best.fit.columns])
     columns = np.union1d(found.support, support) if setup.penalised else pool
     best = after.judge(after.task.grow(columns, found.on(columns), schedule, RUNG_STEPS, COARSE_TOLERANCE, RUNG_STEPS))
-    # Holes weaken the screen, so that the pool can lack most of a small component's columns.
-    return after.improve(best) if rows is None and best.fit.statistics.hidden is not None else best
+    return complete(after, best, rows is None)
 
 
 def _most_starts(setup: Setup, n_components: int) -> int:
@@ -115,7 +116,7 @@ def _most_starts(setup: Setup, n_components: int) -> int:
 
 def _single(setup: Setup, first: Candidate) -> Candidate:
     """One component as an answer. With few rows, unexplained signal may be keeping its own columns out."""
-    return search_for(setup, 1).improve(first) if setup.design.shape[0] <= ROWS_PER_COMPONENT else first
+    return improve(search_for(setup, 1), first) if setup.design.shape[0] <= ROWS_PER_COMPONENT else first
 
 
 def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
@@ -124,7 +125,7 @@ def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
         return False
     if not best.sound or setup.n_candidates <= setup.design.shape[0] or best.score > parent.score + CLEAR_GAIN:
         return not best.sound
-    return best.score < search_for(setup, parent.fit.parameters.weights.size).improve(parent).score + DECISIVE_GAIN
+    return best.score < improve(search_for(setup, parent.fit.parameters.weights.size), parent).score + DECISIVE_GAIN
 
 
 def _has_subgroups(setup: Setup, fit: Fit) -> bool:

@@ -16,9 +16,8 @@ from regem.models.layout import Layout
 from regem.models.regression import Parameters
 from regem.schedule import Schedule
 from regem.selection.columns import Fit, Task
-from regem.selection.criterion import count_sizes, extended_bic, is_sound
+from regem.selection.criterion import extended_bic, is_sound
 from regem.starts.splits import Split, splits
-from regem.starts.stand_ins import hidden_columns
 
 logger = logging.getLogger(__name__)
 
@@ -57,17 +56,12 @@ RECIPES = (
 # A start that gives the new component under this share of its parent's rows would fit them by any light penalty.
 SMALL_SPLIT = 0.1
 CAUTIOUS = Recipe(0.9, 4.0, 12)
-# The recipe by which an end point explores again.
-AGAIN = Recipe(0.3, math.inf, 12)
 # Many moderate coefficients hide each other in the noise level. Where the rows leave room for noise columns, some
-# starts explore under a lighter penalty still, and for longer. So does an end point with CROWDED coefficients under
-# MARGINAL times the size at which they enter.
+# starts explore under a lighter penalty still, and for longer.
 NOISE_ROOM = 0.25
 MOST_NOISE_COLUMNS = 200
 LEAST_SHARE = 0.05
 DENSE_STEPS = 40
-MARGINAL = 2.0
-CROWDED = 2
 # EM steps of a start under the full penalty, and between revisions of the working set.
 SETTLING_STEPS = 12
 ROUND_STEPS = 3
@@ -76,8 +70,6 @@ SETTLING_RATE = 0.35
 # At most this many of the best starts run on, for this many steps, before one is chosen.
 FINALISTS = 4
 FINALIST_STEPS = 100
-# Hidden columns are added at most this many times before the penalty returns.
-UNCOVERING_ROUNDS = 3
 # M-steps that turn a user's memberships into parameters.
 HELD_STEPS = 8
 # A start has settled when its log-likelihood moves by less than this.
@@ -103,6 +95,10 @@ class Candidate(NamedTuple):
     score: float
     fit: Fit
 
+    def beats(self, other: "Candidate") -> bool:
+        """Whether it ranks above `other` by more than two runs to the same end point differ."""
+        return _rank(self) > (other.sound, other.score + SAME_SCORE)
+
 
 @dataclass(frozen=True)
 class Search:
@@ -121,13 +117,13 @@ class Search:
     ) -> Candidate:
         """The best of `n_starts` splits of `parent`. Unless that number is `exact`, a clear winner ends them early."""
         found: list[Candidate] = []
-        recipes = [*RECIPES[:2], self._lightened(RECIPES[2]), *RECIPES[3:]]
+        recipes = [*RECIPES[:2], self.lightened(RECIPES[2]), *RECIPES[3:]]
         for split, recipe in islice(zip(splits(parent_task, parent.fit, generator), cycle(recipes)), n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
             found.append(self._from_split(parent.fit, split, recipe))
             if not exact and self._is_settled(found, parent):
                 break
-        return self.improve(self._winner(found))
+        return self._winner(found)
 
     def _winner(self, found: list[Candidate]) -> Candidate:
         """The best end point that is still the best once it has settled. A component may only be slow to vanish."""
@@ -150,34 +146,6 @@ class Search:
         outlasted = len(found) - 1 - same.index(True)
         return outlasted + REPEAT_WORTH * (sum(same) - 1) >= max(2, PATIENCE / gain)
 
-    def improve(self, best: Candidate) -> Candidate:
-        """Explore again from an end point, under a light lasso, for as long as that helps.
-
-        Columns that a large noise level hid get in, and a column can take the place of a correlated stand-in.
-        """
-        while self.level:
-            crowded = count_sizes(self.task, best.fit, self.level, 0, MARGINAL) >= CROWDED
-            again = self.explore(*best.fit[:2], self._lightened(AGAIN) if crowded else AGAIN)
-            if _rank(again) <= (best.sound, best.score + SAME_SCORE):
-                again = self._uncovered(best)
-            if _rank(again) <= (best.sound, best.score + SAME_SCORE):
-                break
-            best = again
-        return best
-
-    def _uncovered(self, best: Candidate) -> Candidate:
-        """Fit the hidden columns beside the selected ones without a penalty, and let the penalty choose again."""
-        fit = best.fit
-        for _ in range(UNCOVERING_ROUNDS):
-            if not (hidden := hidden_columns(self.task, fit, self.level)).size:
-                break
-            columns = np.union1d(fit.support, hidden)
-            fit = self.task.run(columns, fit.on(columns), Schedule.toward(LEAST_SHARE * self.level), 2, None)
-        if fit is best.fit:
-            return best
-        schedule = Schedule.toward(self.level, LEAST_SHARE * self.level, SETTLING_RATE)
-        return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, SETTLING_STEPS))
-
     def explore(self, columns: Array, start: Parameters, recipe: Recipe) -> Candidate:
         """EM under a lighter penalty, and then as the schedule takes it to the full one."""
         light = recipe.share * self.level
@@ -187,7 +155,7 @@ class Search:
         schedule = Schedule.toward(self.level, light, SETTLING_RATE)
         return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, ROUND_STEPS + 1))
 
-    def _lightened(self, recipe: Recipe) -> Recipe:
+    def lightened(self, recipe: Recipe) -> Recipe:
         """The recipe at the share where noise columns would use NOISE_ROOM of a component's rows, if it is less."""
         room = min(NOISE_ROOM * self.task.rows.total_weight / self.task.model.n_components, MOST_NOISE_COLUMNS)
         share = max(LEAST_SHARE, -ndtri(min(0.5, room / (2 * self.n_candidates + 1))) / (self.level or 1))
@@ -199,7 +167,7 @@ class Search:
     def from_memberships(self, columns: Array, start: Parameters, memberships: Array) -> Fit:
         """M-steps with the responsibilities held fixed."""
         held = self.task.with_memberships(memberships)
-        schedule = Schedule.toward(self._lightened(QUICK).share * self.level)
+        schedule = Schedule.toward(self.lightened(QUICK).share * self.level)
         return held.grow(columns, start, schedule, HELD_STEPS, ROUGH_TOLERANCE, 1)
 
     def _from_split(self, parent: Fit, split: Split, recipe: Recipe) -> Candidate:

@@ -1,7 +1,6 @@
 """Starts for K components, made by splitting one component of a fit with K - 1."""
 
 from collections.abc import Iterator
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -61,14 +60,15 @@ class Split(NamedTuple):
 
 
 def splits(task: Task, fit: Fit, generator: np.random.Generator) -> Iterator[Split]:
-    """An endless series of starts. Components take turns, those with the most unexplained variation first."""
+    """An endless series of starts. Components take turns, in proportion to their unexplained variation."""
     residuals = Residuals.of(task, fit)
     memberships = residuals.weights / residuals.weights.sum(axis=0)
-    parents = np.argsort(-fit.statistics.deviances)
-    series = [_log_odds(task, fit, residuals, parent, generator) for parent in parents]
-    for turn in count():
-        parent = parents[turn % parents.size]
-        log_odds, columns = next(series[turn % parents.size])
+    turns = np.ones(len(memberships))
+    series = [_log_odds(task, fit, residuals, parent, generator) for parent in range(turns.size)]
+    while True:
+        parent = int(np.argmax(fit.statistics.deviances / turns))
+        turns[parent] += 1
+        log_odds, columns = next(series[parent])
         if task.rows.groups is not None:
             sizes = np.maximum(np.bincount(task.rows.groups), 1)
             log_odds = (np.bincount(task.rows.groups, log_odds) / np.sqrt(sizes))[task.rows.groups]
