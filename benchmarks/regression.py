@@ -87,7 +87,7 @@ def flexmix(problem, n_starts, family="gaussian", lasso=True):
 
 def wide(name, data, n_starts, family="gaussian"):
     peer = {f"flexmix with glmnet, best of {n_starts}": partial(flexmix, n_starts=n_starts, family=family)}
-    return Case(name, data, partial(ours, family=family), SOLVED, peer, seeds=5, peer_seeds=1)
+    return Case(name, data, partial(ours, family=family), SOLVED, peer, seeds=5)
 
 
 def narrow(family):
@@ -120,7 +120,7 @@ CASES = [
     option('penalty="group"', partial(ours, penalty="group"), partial(two, same_support=True)),
     option("alpha=0.1", partial(ours, alpha=0.1)),
     option("symmetric", partial(ours, symmetric=True), symmetric),
-    option("equal_noise", partial(ours, equal_noise=True)),
+    option("equal_noise", partial(ours, equal_noise=True), partial(two, noise_std=0.8)),
     option("groups", grouped),
     option("gating_features", partial(ours, gating_features=range(20)), partial(two, gating=2.0)),
     option("shared_features", partial(ours, shared_features=range(5))),
