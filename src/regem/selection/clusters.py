@@ -18,6 +18,7 @@ from regem.models.clusters import SparseClusters, entry_price
 from regem.penalties.sparse import SparsePenalty
 from regem.selection.cluster_columns import ClusterTask
 from regem.selection.cluster_count import MOST_CLUSTERS, count_clusters
+from regem.selection.corroboration import is_corroborated
 from regem.starts.clusters.memberships import complete_start, has_one_variance
 from regem.starts.clusters.sample import Sample, average_groups, draw_sample
 from regem.starts.clusters.screens import SearchOptions
@@ -98,6 +99,8 @@ def fit_clusters(
     task = ClusterTask(design, rows, model, penalty, options.max_iter, options.tol * rows.total_weight)
     doubtful = candidate is not None and candidate.evidence <= 0 and options.strength is None
     clusters, runs = task.fit(start, strength, price if doubtful else None)
+    if candidate and options.strength is None and not is_corroborated(candidate, sample, clusters.effect_sizes > 0):
+        clusters, runs = task.fit(start, strength, math.inf)
 
     gains = clusters.effect_sizes**2
     return ClusterFit(
