@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from regem import SparseGaussianMixture
 from regem.datasets import make_sparse_clusters
+from regem.datasets.draws import chained_normals
 
 seeds = st.integers(0, 1000)
 few_examples = settings(max_examples=6, deadline=None, derandomize=True)
@@ -57,6 +58,28 @@ def test_pure_noise_gives_no_features_and_no_confidence(shape, n_components):
     assert not model.support_.any()
     np.testing.assert_allclose(model.predict_proba(X), 1 / n_components)
     assert not model.labels_.any()
+
+
+@pytest.mark.parametrize("noise", ["counts", "genotypes", "skewed"])
+@pytest.mark.parametrize("n_components", [2, 3])
+def test_the_shape_of_independent_columns_is_no_cluster(noise, n_components):
+    rng = np.random.default_rng(0)
+    draws = rng.normal(size=(150, 1000))
+    X = {"counts": rng.poisson(np.exp(0.7 * draws)), "genotypes": np.digitize(draws, [0, 1]), "skewed": np.exp(draws)}
+    with pytest.warns(UserWarning, match="no feature tells clusters apart"):
+        assert not SparseGaussianMixture(n_components).fit(X[noise]).support_.any()
+
+
+@pytest.mark.parametrize(
+    ("shape", "correlation", "n_markers", "shift"),
+    [((160, 2000), 0.8, 10, 1.7), ((120, 3000), 0.5, 20, 1.3), ((80, 12_000), 0, 30, 1.5)],
+)
+def test_markers_in_unrelated_units_are_told_from_correlated_noise(shape, correlation, n_markers, shift):
+    rng = np.random.default_rng(0)
+    X, labels = chained_normals(rng, *shape, correlation), rng.integers(2, size=shape[0])
+    X[:, rng.choice(shape[1], n_markers, replace=False)] += shift * labels[:, None]
+    model = SparseGaussianMixture().fit(X * rng.lognormal(size=shape[1]))
+    assert adjusted_rand_score(labels, model.labels_) > 0.9
 
 
 @pytest.mark.parametrize("size", [1, 100])

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regem.arrays import Array, compiled
+from regem.arrays import Array
 from regem.covariates.factors import MIN_UNIQUENESS, split_holes, unit_columns
 from regem.covariates.groups import pairwise_correlations, refit_where_holes_tell
+from regem.covariates.partners import Partners, correlation_slabs
 
 MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% hidden, a whole side is hidden only 9% of the time.
 SEARCH_WIDTH = 4096  # A wider table is searched among the columns this near, which keeps the time linear in its width.
 SEARCH_ROWS = 1000  # Enough to tell a correlation of 0.15 from noise.
-COLUMNS_AT_ONCE = 256  # Bounds the slab of correlations held in memory.
 PRIOR_ROWS = 30.0  # The weights' ridge is worth this many rows, times the variance that the nearest neighbour leaves.
 MARGIN = 0.5  # Standard errors beyond the largest correlation that noise gives among this many columns.
 
@@ -64,29 +64,7 @@ def nearest_columns(residuals: Array) -> Array:
     n_rows, n_columns = residuals.shape
     unit = unit_columns(residuals)
     threshold = (np.sqrt(2 * np.log(min(n_columns, 2 * SEARCH_WIDTH))) + MARGIN) / np.sqrt(n_rows)
-    members = np.full((n_columns, MAX_NEIGHBOURS + 1), -1)
-    members[:, 0] = np.arange(n_columns)
-    strengths = np.full((n_columns, MAX_NEIGHBOURS + 1), threshold, dtype=np.float32)
-    for first in range(0, n_columns, COLUMNS_AT_ONCE):
-        last = first + COLUMNS_AT_ONCE
-        _keep_strongest(unit[first:last] @ unit[first : last + SEARCH_WIDTH].T, first, members, strengths)
-    return np.ascontiguousarray(members[:, (members >= 0).any(axis=0)])
-
-
-@compiled
-def _keep_strongest(slab: Array, first: int, members: Array, strengths: Array) -> None:
-    """Offer each pair of the slab, whose corner is (first, first), to both columns' sorted lists."""
-    weakest = strengths[:, -1].copy()
-    for a in range(slab.shape[0]):
-        for b in range(a + 1, slab.shape[1]):
-            strength = abs(slab[a, b])
-            if strength > weakest[first + a] or strength > weakest[first + b]:
-                for column, other in ((first + a, first + b), (first + b, first + a)):
-                    slot = members.shape[1] - 1
-                    if strength > weakest[column]:
-                        while slot > 1 and strengths[column, slot - 1] < strength:
-                            members[column, slot] = members[column, slot - 1]
-                            strengths[column, slot] = strengths[column, slot - 1]
-                            slot -= 1
-                        members[column, slot], strengths[column, slot] = other, strength
-                        weakest[column] = strengths[column, -1]
+    partners = Partners(n_columns, MAX_NEIGHBOURS, threshold)
+    for first, slab in correlation_slabs(unit, SEARCH_WIDTH):
+        partners.offer(first, slab)
+    return np.ascontiguousarray(partners.members[:, (partners.members >= 0).any(axis=0)])

@@ -33,7 +33,12 @@ class Partition(NamedTuple):
 
 
 def sharpen(
-    view: View, candidates: list[Array], n_clusters: int, price: float, steps: int = SHARPENING_STEPS
+    view: View,
+    candidates: list[Array],
+    n_clusters: int,
+    price: float,
+    steps: int = SHARPENING_STEPS,
+    survivors: int = SURVIVORS,
 ) -> list[Partition]:
     """Alternate between weighing the columns and moving rows to the nearest mean; return the best few, best first."""
     labels = np.array(candidates)
@@ -48,7 +53,7 @@ def sharpen(
         prices = price + _background_gain(view, gains, n_clusters, price)
         # A pooled variance still holds the clusters' spread, so its gains are too small to pay the labels' cost.
         scores = np.maximum(gains - prices, 0).sum(axis=1) - (0 if view.pooled else label_cost(sizes))
-        kept = np.argsort(-scores, kind="stable")[: SURVIVORS if step >= TRIAL_STEPS else None]
+        kept = np.argsort(-scores, kind="stable")[: survivors if step >= TRIAL_STEPS else None]
         if step == steps:
             break
         early_prices = prices - (1 - EARLY_PRICE) * price
@@ -64,7 +69,7 @@ def sharpen(
     trust, noise = _weigh(view, between, gains, prices)
     # Stein's formula for how fast trust·mean moves with the mean, averaged over the K - 1 free directions.
     precision, pull = trust / noise, (trust + 2 * (1 - trust) / (n_clusters - 1)) / noise
-    return [Partition(view, labels[i], precision[i], pull[i], price, float(evidence[i])) for i in kept[:SURVIVORS]]
+    return [Partition(view, labels[i], precision[i], pull[i], price, float(evidence[i])) for i in kept[:survivors]]
 
 
 def label_cost(sizes: Array) -> Array:

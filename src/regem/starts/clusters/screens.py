@@ -27,8 +27,13 @@ LONE_COLUMNS = 3
 SPARE_COMPONENTS = 4
 # Where a cluster shifts many columns a little, a column pays only Akaike's 2 for each free mean.
 DENSE_PRICE_PER_MEAN = 2.0
-# Ranking by correlation takes time in proportion to p², so it stops at this many multiplications.
+# Ranking by correlation takes time in proportion to p², so it stops at this many multiplications. As a last resort,
+# when no other picture shows a valley, it may take a few seconds.
 CORRELATION_BUDGET = 1e10
+LAST_BUDGET = 1e11
+# Local correlation shows as many weak factors, and taking those out also takes the clusters. Partners are looked for
+# without the factors only if they are at most this many.
+FEW_FACTORS = 8
 
 
 class SearchOptions(NamedTuple):
@@ -54,6 +59,7 @@ class Screens:
 
     def __init__(self, sample: Sample, options: SearchOptions, rng: np.random.Generator) -> None:
         self.sample, self.options, self.rng = sample, options, rng
+        self._correlations_by_factors: dict[int, rankings.Correlations] = {}
 
     def glance(self, n_clusters: int) -> Iterator[Partition]:
         """If the few widest columns show overwhelming valleys: the best of cheap pictures, then that of the spikes."""
@@ -87,6 +93,10 @@ class Screens:
             # A spike shows that the columns share something, even if none gains enough to be picked out alone.
             labels = k_means(self._spikes[:, : n_clusters - 1], n_clusters, options.n_starts, self.rng)
             yield sharpen(plain, [labels], n_clusters, dense_price, steps=0)
+        if plain.is_wide and _correlation_cost(plain) <= LAST_BUDGET:
+            # Cutting a block of correlated noise can outscore real clusters, so here all are kept for their valleys.
+            starts = self._starts(self._by_partners.pictures, n_clusters)
+            yield sharpen(self._by_partners.view, starts, n_clusters, price, survivors=len(starts))
 
     def _among_spikes(self, n_clusters: int, price: float) -> list[Partition]:
         """The clusters may be among the spikes. Once these have equal variance, k-means prefers two modes to one."""
@@ -99,12 +109,14 @@ class Screens:
         return sharpen(view._replace(n_searched=spikes.shape[1]), [labels], n_clusters, price)
 
     def _explore(self, screen: Screen, n_clusters: int, price: float) -> list[Partition]:
-        starts = [
+        return sharpen(screen.view, self._starts(screen.pictures, n_clusters), n_clusters, price)
+
+    def _starts(self, pictures: list[Array], n_clusters: int) -> list[Array]:
+        return [
             k_means(picture[:, :width], n_clusters, self.options.n_starts, self.rng)
-            for picture in screen.pictures
+            for picture in pictures
             for width in sorted({min(n_clusters - 1 + spare, picture.shape[1]) for spare in (0, SPARE_COMPONENTS)})
         ]
-        return sharpen(screen.view, starts, n_clusters, price)
 
     def _valley(self, picture: Array, n_clusters: int) -> float:
         """The weakest valley between the clusters that k-means finds in a picture."""
@@ -133,6 +145,16 @@ class Screens:
         return self._unitless_screen(self._plain)
 
     @cached_property
+    def _by_partners(self) -> Screen:
+        unshared = self._unshared if self.options.allow_factors else None
+        view = unshared.view if unshared and unshared.view.n_factors <= FEW_FACTORS else self._plain
+        strength, members = self._correlations(view)
+        merits = list(rankings.partner_rankings(view, members))
+        if _correlation_cost(view) > CORRELATION_BUDGET:
+            merits.append(strength)
+        return Screen(view, self._pictures(view, merits, SCREEN_SIZES[:2], whole=False))
+
+    @cached_property
     def _spikes(self) -> Array:
         return views.spikes(self._plain.values, self.rng)
 
@@ -141,19 +163,28 @@ class Screens:
         factors = views.broad_spikes(self._plain, self._spikes, self.rng)
         return self._unitless_screen(views.without_directions(self._plain, factors)) if factors.shape[1] else None
 
+    def _correlations(self, view: View) -> rankings.Correlations:
+        if view.n_factors not in self._correlations_by_factors:
+            self._correlations_by_factors[view.n_factors] = rankings.correlations(view)
+        return self._correlations_by_factors[view.n_factors]
+
     def _unitless_screen(self, view: View) -> Screen:
         non_normality, two_groups = rankings.shape_rankings(view)
         orders = [non_normality]
-        if view.values.size * view.values.shape[1] <= CORRELATION_BUDGET:
-            orders.append(rankings.strong_correlations(view))
+        if _correlation_cost(view) <= CORRELATION_BUDGET:
+            orders.append(self._correlations(view).strength)
         if self.options.own_units:
             orders.append(rankings.spread_left(view, self.sample))
         lone = [view.values[:, [column]] for column in np.argsort(-two_groups, kind="stable")[:LONE_COLUMNS]]
         return Screen(view, self._pictures(view, orders, SCREEN_SIZES) + lone)
 
-    def _pictures(self, view: View, merits: list[Array], sizes: tuple[int, ...]) -> list[Array]:
-        """The leading principal components of all columns, and of the best few by each merit."""
+    def _pictures(self, view: View, merits: list[Array], sizes: tuple[int, ...], whole: bool = True) -> list[Array]:
+        """The leading principal components of the best few columns by each merit, after those of the `whole` view."""
         orders = [np.argsort(-merit, kind="stable") for merit in merits]
         parts = [view.values[:, order[:size]] for order in orders for size in sizes if size < len(order)]
         n_scores = self.options.most_clusters - 1 + SPARE_COMPONENTS
-        return [principal_scores(part, n_scores, self.rng) for part in (view.values, *parts)]
+        return [principal_scores(part, n_scores, self.rng) for part in ([view.values, *parts] if whole else parts)]
+
+
+def _correlation_cost(view: View) -> int:
+    return int(view.values.size * view.values.shape[1])

@@ -29,6 +29,8 @@ from regem.starts.clusters.valleys import (
 # A handful of rows far out has a valley too, but is no reason to give up the plainest view.
 SMALLEST_CHALLENGER_ROWS = 5
 SMALLEST_CHALLENGER_SHARE = 0.02
+# With this many rows a cluster, clusters that lie well apart leave at least a trace of a valley.
+ROWS_TO_SHOW_A_VALLEY = 40
 # Rounds of estimating the covariates' effects and the labels in turn.
 ADJUSTMENTS = 8
 # A cluster is constant in a column when more of its rows than this have one value.
@@ -92,11 +94,8 @@ class Search:
                     challengers.append(self._judged(partition))
                     if challengers[-1].valley > OVERWHELMING_VALLEY:
                         return challengers[-1]
-        # With few rows a real valley may not show. Short of an overwhelming rival, only evidence of one mode counts.
-        if incumbent is not None and incumbent.valley < ONE_MODE:
-            credible = [challenger for challenger in challengers if challenger.valley > FAINT_VALLEY]
-            return max(credible, key=lambda challenger: challenger.valley, default=incumbent)
-        return incumbent
+        rival = max(challengers, key=lambda challenger: challenger.valley, default=None)
+        return rival if incumbent and rival and rival.valley > _bar_for_rivals(incumbent) else incumbent
 
     def _best_of_ellipses(self, found: Candidate) -> Candidate:
         price = entry_price(found.n_clusters, self.options.n_columns)
@@ -117,6 +116,14 @@ class Search:
         valley = weakest_valley(values, labels, precision, partition.pull[used])
         valley -= optimism(precision * view.variance[used], self.options.n_columns, view.n_searched)
         return Candidate(labels, view.n_factors, partition.price, partition.evidence, valley)
+
+
+def _bar_for_rivals(incumbent: Candidate) -> float:
+    """The valley that displaces the incumbent, whose own may not show with few rows."""
+    if incumbent.valley < ONE_MODE:
+        return FAINT_VALLEY
+    would_show = len(incumbent.labels) >= ROWS_TO_SHOW_A_VALLEY * incumbent.n_clusters
+    return CLEAR_VALLEY if would_show and incumbent.valley <= 0 else OVERWHELMING_VALLEY
 
 
 def _witnesses(partition: Partition) -> Array:
