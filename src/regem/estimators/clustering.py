@@ -98,7 +98,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
     log_likelihood_ : float
         The total on the training data.
     converged_, n_iter_, history_
-        How EM ended, and the "strength" and the working set's "log_likelihood" at each step.
+        How the last run of EM ended, and the "strength" and the working set's "log_likelihood" at each of its steps.
 
     Examples
     --------

@@ -56,7 +56,10 @@ class RegressionMixtureEstimator(RegressorMixin, EMEstimator):
         return tags
 
     def predict(self, X: Any, *, trials: Any = None, offset: Any = None) -> Array:
-        """The mixture's mean, of shape (n,): the components weighed by their prior probabilities, without y."""
+        """The mixture's mean, of shape (n,): the components weighed by their prior probabilities, without y.
+
+        Without `offset` and `trials` it is a rate: the mean at an offset of 0, or for one trial.
+        """
         (predictors, _), rows = self._read(X, False, trials=trials, offset=offset)
         return (np.exp(log_prior(predictors, self.weights_)) * self._means(predictors, rows)).sum(axis=0)
 

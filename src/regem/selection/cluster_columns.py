@@ -38,8 +38,8 @@ class ClusterTask(NamedTuple):
     max_iter: int
     tol: float
 
-    def fit(self, start: ClusterStart, strength: float, price: float | None) -> tuple[Clusters, list[Run[Clusters]]]:
-        """The parameters of all columns, and the runs of EM. With a `price`, the selected columns must earn it.
+    def fit(self, start: ClusterStart, strength: float, price: float | None) -> tuple[Clusters, Run[Clusters]]:
+        """The parameters of all columns, and the last run of EM. With a `price`, the selected columns must earn it.
 
         Each column passes the threshold given the memberships, and in pure noise some always do, since the memberships
         were fitted to them. So a doubtful fit is held against the fit with no selected column.
@@ -54,25 +54,24 @@ class ClusterTask(NamedTuple):
             first = model.maximize(sums, self._n_covariates, self.penalty, schedule.initial)
             return self._iterate(source, columns, first, schedule)
 
-        runs = [from_start(Schedule.toward(strength, FIRST_STRENGTH * strength, KAPPA))]
+        run = from_start(Schedule.toward(strength, FIRST_STRENGTH * strength, KAPPA))
         if price is not None:
             without = from_start(Schedule.toward(PROHIBITIVE))
-            gain = 2 * (runs[0].statistics.log_likelihood - without.statistics.log_likelihood)
-            n_clusters, n_selected = len(sums.sizes), np.count_nonzero(runs[0].parameters.effect_sizes)
+            gain = 2 * (run.statistics.log_likelihood - without.statistics.log_likelihood)
+            n_clusters, n_selected = len(sums.sizes), np.count_nonzero(run.parameters.effect_sizes)
             if gain <= price * n_selected + mixture_price(n_clusters, self.rows.total_weight, self.design.shape[1]):
                 logger.info("No column tells the clusters apart better than chance would.")
-                return self._on_all_columns(without.parameters, source, PROHIBITIVE), runs
-        while True:
-            clusters = self._on_all_columns(runs[-1].parameters, source, strength)
+                return self._on_all_columns(without.parameters, source, PROHIBITIVE), run
+        for remaining in reversed(range(MOST_ROUNDS)):
+            clusters = self._on_all_columns(run.parameters, source, strength)
             gains = clusters.effect_sizes**2
-            logger.info(
-                "%d EM steps on %d columns select %d.", len(runs[-1].strengths), len(columns), (gains > 0).sum()
-            )
-            if np.delete(gains, columns).sum() <= NEW_GAIN_SHARE * gains.sum() or len(runs) == MOST_ROUNDS:
-                return clusters, runs
+            logger.info("%d EM steps on %d columns select %d.", len(run.strengths), len(columns), (gains > 0).sum())
+            if np.delete(gains, columns).sum() <= NEW_GAIN_SHARE * gains.sum() or not remaining:
+                break
             columns = np.union1d(columns, np.flatnonzero(gains))
             source = self.design.restrict(self.rows, columns)
-            runs.append(self._iterate(source, columns, clusters.on(columns), Schedule.toward(strength)))
+            run = self._iterate(source, columns, clusters.on(columns), Schedule.toward(strength))
+        return clusters, run
 
     @property
     def _n_covariates(self) -> int:

@@ -98,9 +98,9 @@ def fit_clusters(
     penalty = SparsePenalty(concavity=options.concavity)
     task = ClusterTask(design, rows, model, penalty, options.max_iter, options.tol * rows.total_weight)
     doubtful = candidate is not None and candidate.evidence <= 0 and options.strength is None
-    clusters, runs = task.fit(start, strength, price if doubtful else None)
+    clusters, run = task.fit(start, strength, price if doubtful else None)
     if candidate and options.strength is None and not is_corroborated(candidate, sample, clusters.effect_sizes > 0):
-        clusters, runs = task.fit(start, strength, math.inf)
+        clusters, run = task.fit(start, strength, math.inf)
 
     gains = clusters.effect_sizes**2
     return ClusterFit(
@@ -111,9 +111,9 @@ def fit_clusters(
         bool(spherical),
         moments.holes / n_rows,
         selection,
-        runs[-1].stop,
-        [value for run in runs for value in run.strengths],
-        [value for run in runs for value in run.log_likelihoods],
+        run.stop,
+        run.strengths,
+        run.log_likelihoods,
     )
 
 
