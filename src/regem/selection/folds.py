@@ -14,7 +14,7 @@ from regem.selection.held_out import likelihood_of
 FOLDS = 10
 # Each fold starts with no slopes. It explores under a lasso at this share of the strength, and then takes up the
 # task's own penalty, each for this many steps.
-INITIAL_SHARE = 0.5
+INITIAL_SHARE = 0.3
 STEPS = 8
 
 
