@@ -70,3 +70,32 @@ def test_copies_of_rows_are_no_new_evidence():
     once, often = (SparseRegressionMixture("auto").fit(np.tile(data.X, (n, 1)), np.tile(data.y, n)) for n in (1, 5))
     assert often.n_components_ == 2
     np.testing.assert_allclose(often.coef_, once.coef_, atol=1e-3)
+
+
+@pytest.mark.parametrize("limits", [(None, 2), (-1, None), (-3, 3)])
+@pytest.mark.parametrize("rounded", [False, True])
+def test_rows_at_a_cap_or_a_detection_limit_are_no_subgroup(limits, rounded):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 50))
+    y = np.clip(2 * X[:, 0] - X[:, 1] + rng.normal(size=500), *limits)
+    assert SparseRegressionMixture("auto").fit(X, y.round(1) if rounded else y).n_components_ == 1
+
+
+@pytest.mark.parametrize("level", [0, 10])
+def test_rows_at_zero_whatever_their_columns_are_a_subgroup(level):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 50))
+    y = (level + 2 * X[:, 0] + rng.normal(size=500)) * (rng.random(500) < 0.7)
+    fit = SparseRegressionMixture("auto").fit(X, y)
+    assert fit.n_components_ == 2
+    assert "Component 2 is the rows where y is exactly 0." in str(fit.summary())
+
+
+def test_few_rows_of_skewed_data_are_seldom_split():
+    found = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(50, 50))
+        y = X[:, :8].sum(axis=1) + rng.lognormal(size=50)
+        found.append(SparseRegressionMixture("auto").fit(X, y).n_components_)
+    assert found.count(1) >= 28

@@ -9,6 +9,7 @@ from regem.io.table import counted
 from regem.report import facts
 from regem.report.sections import legend, sections
 from regem.report.words import Outline, listed, number, percent, shown
+from regem.selection.criterion import EXACT
 from regem.starts.clusters.valleys import FAINT_VALLEY
 
 # A component with fewer rows than this, or than this many for each of its unshrunk slopes, may be a fluke.
@@ -27,7 +28,7 @@ def outline(fitted: Any, feature_names: Sequence[str] | None, target: str, notes
     return Outline(
         _headline(fitted, target),
         [*_choice(fitted), *_features(fitted), *_contrast(fitted, names)],
-        list(_cautions(fitted)),
+        [*_cautions(fitted), *_spikes(fitted, target)],
         found,
         legend(fitted, target) if any(section.table for section in found) else "",
         [*_holes(fitted, names), *_wild_rows(fitted), *_model(fitted), *notes],
@@ -73,7 +74,7 @@ def _choice(fitted: Any) -> Iterator[str]:
         yield "A larger number scores higher, but " + (
             "only by cutting where the rows do not clearly thin out."
             if facts.is_clustering(fitted)
-            else "its components are not clearly more than one population's skew, heavy tails or curvature."
+            else "its components are not clearly more than one population's skew, heavy tails, curvature or cap."
         )
 
 
@@ -127,6 +128,18 @@ def _cautions(fitted: Any) -> Iterator[str]:
         if sizes[k] < max(FEWEST_ROWS, FEWEST_ROWS_PER_SLOPE * n_slopes):
             load = f" for {counted(n_slopes, 'coefficient')}" if n_slopes else ""
             yield f"{noun.title()} {k + 1} has only {counted(sizes[k], 'row')}{load}, so its figures are uncertain."
+
+
+def _spikes(fitted: Any, target: str) -> Iterator[str]:
+    if facts.is_clustering(fitted):
+        return
+    variances = np.ravel(fitted.noise_std_) ** 2
+    for k in facts.components(fitted):
+        if variances[k] < EXACT * variances.max() and not facts.slopes(fitted)[k].any():
+            yield (
+                f"Component {k + 1} is the rows where {target} is exactly {number(round(fitted.intercept_[k], 8))}. "
+                "If that is a cap, a detection limit or a code for no value, they are no subgroup."
+            )
 
 
 def _holes(fitted: Any, names: list[str]) -> Iterator[str]:

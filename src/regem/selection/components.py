@@ -29,16 +29,16 @@ class Rung(NamedTuple, Generic[T]):
     distinct: Callable[[], bool]
 
 
-def choose(rungs: Iterable[Rung[T]]) -> tuple[T, dict[str, Array]]:
+def choose(rungs: Iterable[Rung[T]], margin: float = 0.0) -> tuple[T, dict[str, Array]]:
     """The fit of the best score among those with distinct components, and the record of every number tried.
 
-    Rungs are made one at a time, from one component on, until the score stops rising.
+    Rungs are made one at a time, from one component on, until the score stops rising. One must gain `margin` to win.
     """
     scores: list[float] = []
     distinct: list[bool] = []
     best = None
     for rung in islice(rungs, MOST_COMPONENTS):
-        distinct.append(best is None or (rung.score > best.score and rung.distinct()))
+        distinct.append(best is None or (rung.score > best.score + margin and rung.distinct()))
         best = rung if distinct[-1] else best
         rising = rung.score > max(scores, default=-np.inf)
         scores.append(rung.score)

@@ -16,6 +16,7 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.models.families import Binomial, Family, offset_of, trials_of
 from regem.models.row_terms import row_terms, with_offset
+from regem.selection.censoring import gain_over_censoring
 
 # The pair must beat the rival by this much log-likelihood, plus this much a row: no rival is exactly right, and with
 # enough rows a mixture would win on that alone.
@@ -60,13 +61,20 @@ class _Pair(NamedTuple):
         return float(np.logaddexp(self.others, own) @ self.block.weights)
 
 
-def are_distinct(family: Family, predictors: Array, dispersion: Array | float, weights: Array, rows: Block) -> bool:
+def are_distinct(
+    family: Family, predictors: Array, dispersion: Array | float, weights: Array, rows: Block, overfit: float = 0.0
+) -> bool:
     """Whether every pair of components explains the rows better than one flexible regression in its place.
 
-    `predictors` has shape (K, n), and the arguments are those of `row_terms`.
+    `predictors` has shape (K, n), and the arguments are those of `row_terms`. A pair must also win by `overfit`.
     """
     dispersions = np.broadcast_to(dispersion, predictors.shape)
     memberships = row_terms(family, predictors, dispersion, weights, rows).rows
+    if (
+        family.has_noise
+        and gain_over_censoring(rows.y, with_offset(predictors, weights.size, rows), memberships) < MARGIN
+    ):
+        return False
     rivals = [_peak_and_tails] * family.has_noise + [_one_mode] + [_random_effect] * (rows.groups is not None)
 
     def distance(two: list[int]) -> float:
@@ -82,7 +90,7 @@ def are_distinct(family: Family, predictors: Array, dispersion: Array | float, w
         own = predictors[two][:, kept], dispersions[two][:, kept], weights[two] / weights[two].sum(), block
         others = _mixed(family, *own) + np.log(np.maximum(block.weights / share[kept] - 1, 1e-300))
         pair = _Pair(family, *own, share[kept], others)
-        bar = pair.log_likelihood(*own[:2]) - MARGIN - MARGIN_PER_ROW * pair.share.sum()
+        bar = pair.log_likelihood(*own[:2]) - overfit - MARGIN - MARGIN_PER_ROW * pair.share.sum()
         if any(rival(pair) > bar for rival in rivals):
             return False
     return True

@@ -18,7 +18,7 @@ from regem.selection.components import Rung, choose
 from regem.selection.held_out import held_out
 from regem.selection.one_population import are_distinct
 from regem.selection.setup import Setup
-from regem.starts.polish import complete, improve
+from regem.starts.polish import complete, improve, stepwise
 from regem.starts.screening import screen
 from regem.starts.search import DECISIVE_GAIN, Candidate, Search
 from regem.starts.splits import Residuals
@@ -37,6 +37,10 @@ RUNG_STEPS = 6
 COARSE_TOLERANCE = 0.5
 # A gain so large that no better fit of the parent could make it up.
 CLEAR_GAIN = 50.0
+# With fewer rows than this for each column, the search can pick rows and columns that fit skewed or curved data as two
+# regressions. On 50 to 120 rows that seldom gains more than CHANCE_GAIN, and distinct subgroups gain 18 or more.
+AMPLE_ROWS_PER_COLUMN = 10
+CHANCE_GAIN = 15.0
 # The most starts for the number of components asked for is this number over the rows of a component, within these
 # bounds. With many rows a subgroup that exists is found at once.
 STARTS_TIMES_ROWS = 7500
@@ -83,7 +87,7 @@ def climb_to_best(setup: Setup, first: Candidate, generator: np.random.Generator
                 return
             best = next_rung(setup, best, n_init or n_starts, n_init is not None, generator)
 
-    return Start(*choose(rungs()))
+    return Start(*choose(rungs(), CHANCE_GAIN if _has_room_to_overfit(setup) else 0.0))
 
 
 def next_rung(setup: Setup, parent: Candidate, n_starts: int, exact: bool, generator: np.random.Generator) -> Candidate:
@@ -116,7 +120,7 @@ def _most_starts(setup: Setup, n_components: int) -> int:
 
 def _single(setup: Setup, first: Candidate) -> Candidate:
     """One component as an answer. With few rows, unexplained signal may be keeping its own columns out."""
-    return improve(search_for(setup, 1), first) if setup.design.shape[0] <= ROWS_PER_COMPONENT else first
+    return (improve if setup.design.shape[0] <= ROWS_PER_COMPONENT else stepwise)(search_for(setup, 1), first)
 
 
 def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
@@ -128,21 +132,30 @@ def _is_junk(setup: Setup, best: Candidate, parent: Candidate) -> bool:
     return best.score < improve(search_for(setup, parent.fit.parameters.weights.size), parent).score + DECISIVE_GAIN
 
 
+def _has_room_to_overfit(setup: Setup) -> bool:
+    return setup.penalised and setup.design.shape[0] < AMPLE_ROWS_PER_COLUMN * setup.n_candidates
+
+
 def _has_subgroups(setup: Setup, fit: Fit) -> bool:
     """Gates make a curved regression on purpose, so only the criterion judges a model that has them."""
     task = setup.starting_task(fit.parameters.weights.size)
     if task.model.gated:
         return True
     predictors, parameters = task.predictors(fit), fit.parameters
+    overfit = 0.0
     if task.rows.groups is not None:
         # A component of a few subjects fits their own quirks, however many rows each of them has.
         held = held_out(task, fit, setup.level)
         predictors, parameters = held.predictors, parameters._replace(noise_std=held.noise_std)
+    elif _has_room_to_overfit(setup):
+        # A pair has one component more than its rival, and that one's share of the fit's optimism.
+        optimism = fit.statistics.log_likelihood - held_out(task, fit, setup.level).log_likelihood
+        overfit = max(optimism, 0) / parameters.weights.size
     dispersion = replace(task.model, dispersed=False).dispersion(parameters)
     if task.model.family.has_noise and fit.statistics.hidden is not None:
         parts = task.source(fit.columns).map(lambda block: hidden_variance(block.hidden, fit.parameters.coef))
         dispersion = dispersion + np.hstack(list(parts))
-    return are_distinct(task.model.family, predictors, dispersion, parameters.weights, task.rows)
+    return are_distinct(task.model.family, predictors, dispersion, parameters.weights, task.rows, overfit)
 
 
 def search_for(setup: Setup, n_components: int) -> Search:

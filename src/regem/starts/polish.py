@@ -48,12 +48,15 @@ def complete(search: Search, best: Candidate, saw_all_rows: bool) -> Candidate:
 
     Holes weaken the screen, so that it can leave out most of a small component's columns.
     """
-    if not search.level:
-        return best
     rough = _is_rough(best.fit)
     if saw_all_rows and (rough or best.fit.statistics.hidden is not None):
         return improve(search, best)
-    if rough or count_sizes(search.task, best.fit, search.level, 0, SECURE):
+    return stepwise(search, best, even_if_secure=rough)
+
+
+def stepwise(search: Search, best: Candidate, even_if_secure: bool = False) -> Candidate:
+    """Drop and add columns for as long as that helps. It reads the table far less often than `improve`."""
+    if search.level and (even_if_secure or count_sizes(search.task, best.fit, search.level, 0, SECURE)):
         best = _with_dropped(search, best)
         while (again := _with_added(search, best)).beats(best):
             best = again
