@@ -163,3 +163,14 @@ def test_single_trials_without_groups_are_not_identified():
     with pytest.warns(UserWarning, match="identified only with 3 or more trials"):
         SparseRegressionMixture(family="binomial").fit(X, y > 0)
     assert SparseRegressionMixture("auto", family="binomial").fit(X, y + 3 * X[:, 1] > 0).n_components_ == 1
+
+
+def test_a_logistic_fit_whose_penalty_cycles_ends_at_the_likelihood_of_its_columns():
+    data = make_regression_mixture(
+        400, 500, weights=(1,), family="binomial", trials=1, signal=2.5, correlation=0.5, random_state=21
+    )
+    fit = SparseRegressionMixture(1, family="binomial").fit(data.X, data.y)
+    np.testing.assert_array_equal(fit.support_, data.coef[0] != 0)
+    plain = SparseRegressionMixture(1, family="binomial", penalty=None).fit(data.X[:, fit.support_], data.y)
+    assert fit.converged_
+    np.testing.assert_allclose(fit.coef_[:, fit.support_], plain.coef_, rtol=0.02)

@@ -11,7 +11,7 @@ from regem.em import Stop
 from regem.models.layout import Layout
 from regem.models.regression import Parameters
 from regem.schedule import Schedule
-from regem.selection.columns import Task
+from regem.selection.columns import Fit, Task
 from regem.selection.criterion import count_sizes
 from regem.selection.held_out import held_out
 from regem.selection.result import Result, in_users_units
@@ -25,6 +25,9 @@ logger = logging.getLogger(__name__)
 L1_SHARE = 0.5
 # EM steps between checks of the other columns, once the start is near the answer.
 ROUND_STEPS = 25
+# MCP's thresholds follow the fit, so a slope that it partly shrinks can cycle or creep without end. A run that has not
+# settled in at least this many steps is finished without a penalty on the columns that it has.
+RESTLESS_STEPS = 200
 # A component that spends this share of its rows on coefficients only reproduces them.
 INTERPOLATING = 0.97
 
@@ -100,4 +103,17 @@ def _at_alpha(setup: Setup, task: Task, columns: Array, start: Parameters, alpha
 
 def _converge(setup: Setup, task: Task, strength: float, columns: Array, start: Parameters) -> Choice:
     tol, max_iter = setup.options.tol * task.rows.total_weight, setup.options.max_iter
-    return Choice(task, task.grow(columns, start, Schedule.toward(strength), max_iter, tol, ROUND_STEPS), strength)
+    schedule = Schedule.toward(strength)
+    fit = task.grow(columns, start, schedule, max_iter, tol, ROUND_STEPS)
+    self_tuned = task.model.unit is None and task.model.concavity < math.inf
+    if self_tuned and fit.stop is Stop.ITERATION_LIMIT and max_iter >= RESTLESS_STEPS:
+        fit = _with_selection_held(task, fit).run(*fit[:2], schedule, max_iter, tol)
+    return Choice(task, fit, strength)
+
+
+def _with_selection_held(task: Task, fit: Fit) -> Task:
+    """The task that leaves the fit's nonzero slopes unpenalised, and keeps the other penalised ones at zero."""
+    layout = task.model.layout
+    factors = np.where(layout.factors == 0, 0, np.inf)
+    factors[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 0
+    return task.with_model(layout=replace(layout, factors=factors))
