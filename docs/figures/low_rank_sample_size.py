@@ -8,7 +8,7 @@ import numpy as np
 from regem import LowRankRegressionMixture
 from regem.datasets import make_low_rank_mixture
 
-SEEDS = range(100, 120)
+SEEDS = range(1000, 1100)
 FOUND = 0.5
 
 
