@@ -69,6 +69,12 @@ class Task:
         """The task whose E-step keeps the given responsibilities, of shape (n, K)."""
         return replace(self, rows=self.rows._replace(memberships=memberships))
 
+    def with_selection_unpenalised(self, fit: Fit, factors: Array) -> "Task":
+        """The task with no penalty on the fit's nonzero slopes, and the given penalty factors on the others."""
+        factors = factors.copy()
+        factors[self._selected(fit)] = 0
+        return self.with_model(layout=replace(self.model.layout, factors=factors))
+
     def run(self, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float | None) -> Fit:
         """EM on a fixed working set."""
         return self._run(self.source(columns), columns, start, schedule, max_iter, tol)
@@ -116,7 +122,7 @@ class Task:
         gradient = layout.collect(gradients * layout.signs)
         pull = model.penalty.pull(gradient, strength * model.scale(fit.statistics, precisions))
         nonzero = np.zeros(gradient.size)
-        nonzero[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 1
+        nonzero[self._selected(fit)] = 1
         pull[(model.penalty.group_norms(nonzero) > 0) | (layout.factors == 0)] = np.inf
         return pull[layout.index[:, 1:]].max(axis=0)
 
@@ -126,6 +132,10 @@ class Task:
         room = max(LEAST_ENTERING, inside.size, math.isqrt(self.design.shape[0]) // 2)
         entering = worst_violators(pull / NEAR_VIOLATION, inside, room)
         return np.sort(np.concatenate([inside, entering]))
+
+    def _selected(self, fit: Fit) -> Array:
+        """The positions of the fit's nonzero slopes among the free coefficients."""
+        return self.model.layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]
 
     def _interpolates(self, fit: Fit) -> bool:
         """Whether a Gaussian component has a slope for each of its rows, with no ridge or group to tie them."""

@@ -11,7 +11,7 @@ from regem.em import Stop
 from regem.models.layout import Layout
 from regem.models.regression import Parameters
 from regem.schedule import Schedule
-from regem.selection.columns import Fit, Task
+from regem.selection.columns import Task
 from regem.selection.criterion import count_sizes
 from regem.selection.held_out import held_out
 from regem.selection.result import Result, in_users_units
@@ -107,13 +107,6 @@ def _converge(setup: Setup, task: Task, strength: float, columns: Array, start: 
     fit = task.grow(columns, start, schedule, max_iter, tol, ROUND_STEPS)
     self_tuned = task.model.unit is None and task.model.concavity < math.inf
     if self_tuned and fit.stop is Stop.ITERATION_LIMIT and max_iter >= RESTLESS_STEPS:
-        fit = _with_selection_held(task, fit).run(*fit[:2], schedule, max_iter, tol)
+        others_out = np.where(task.model.layout.factors == 0, 0, np.inf)
+        fit = task.with_selection_unpenalised(fit, others_out).run(*fit[:2], schedule, max_iter, tol)
     return Choice(task, fit, strength)
-
-
-def _with_selection_held(task: Task, fit: Fit) -> Task:
-    """The task that leaves the fit's nonzero slopes unpenalised, and keeps the other penalised ones at zero."""
-    layout = task.model.layout
-    factors = np.where(layout.factors == 0, 0, np.inf)
-    factors[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 0
-    return task.with_model(layout=replace(layout, factors=factors))

@@ -2,7 +2,6 @@
 
 import logging
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -207,10 +206,7 @@ def _probe_gain(sparse: Choice, held: HeldOut, slack: float = 1.0) -> float:
     if not outside.size or outside[0] == 0:
         return DENSE_MARGIN * count_sizes(*sparse, 0, sparse.task.model.concavity)
     share = max([PROBE_SHARE * outside[0], *outside[PROBE_COLUMNS : PROBE_COLUMNS + 1]])
-    layout = task.model.layout
-    factors = layout.factors.copy()
-    factors[layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]] = 0
-    task = task.with_model(layout=replace(layout, factors=factors))
+    task = task.with_selection_unpenalised(fit, task.model.layout.factors)
     least = max([slack * share, *outside[MOST_PROBED : MOST_PROBED + 1]])
     columns, strength = np.flatnonzero(pull > least), share * sparse.strength
     probe = task.run(columns, fit.on(columns), Schedule.toward(strength), 1, None)

@@ -7,7 +7,7 @@ import numpy as np
 from regem.schedule import Schedule
 from regem.selection.columns import Fit
 from regem.selection.criterion import count_sizes
-from regem.starts.search import LEAST_SHARE, ROUGH_TOLERANCE, SETTLING_RATE, SETTLING_STEPS, Candidate, Recipe, Search
+from regem.starts.search import LEAST_SHARE, ROUGH_TOLERANCE, SETTLING_STEPS, Candidate, Recipe, Search
 from regem.starts.stepwise import missed_columns, without_weakest
 
 # The recipe by which an end point explores again. It is lightened if CROWDED slopes are under MARGINAL times the size
@@ -80,9 +80,7 @@ def _with_added(search: Search, best: Candidate) -> Candidate:
         fit = task.run(columns, fit.on(columns), Schedule.toward(light), ADDING_STEPS, None)
     if fit is best.fit:
         return best
-    schedule = Schedule.toward(search.level, light, SETTLING_RATE)
-    settled = task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, SETTLING_STEPS)
-    return _with_dropped(search, search.judge(settled))
+    return _with_dropped(search, search.settle(fit, light, SETTLING_STEPS))
 
 
 def _with_dropped(search: Search, best: Candidate) -> Candidate:

@@ -152,8 +152,12 @@ class Search:
         task = self.task.with_model(concavity=recipe.concavity) if self.level else self.task
         task = task.with_model(layout=self.joint_layout()) if self.level and recipe.joint else task
         fit = task.grow(columns, start, Schedule.toward(light), recipe.steps, ROUGH_TOLERANCE, ROUND_STEPS)
+        return self.settle(fit, light, ROUND_STEPS + 1)
+
+    def settle(self, fit: Fit, light: float, round_steps: int) -> Candidate:
+        """EM as the schedule goes from the strength `light` to the full one."""
         schedule = Schedule.toward(self.level, light, SETTLING_RATE)
-        return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, ROUND_STEPS + 1))
+        return self.judge(self.task.grow(*fit[:2], schedule, SETTLING_STEPS, ROUGH_TOLERANCE, round_steps))
 
     def lightened(self, recipe: Recipe) -> Recipe:
         """The recipe at the share where noise columns would use NOISE_ROOM of a component's rows, if it is less."""

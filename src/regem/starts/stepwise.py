@@ -9,6 +9,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.models.regression import Parameters
+from regem.models.row_terms import RowTerms
 from regem.selection.columns import Fit, Task
 from regem.selection.held_out import missing_information
 
@@ -38,15 +39,16 @@ def missed_columns(task: Task, fit: Fit, level: float) -> Array:
     own = slice(model.n_components)
     selected = (fit.parameters.coef[own] != 0) | (np.arange(fit.columns.size + 1) == 0)
 
-    def vectors(block: Block) -> Array:
+    def read(block: Block) -> tuple[RowTerms, Array]:
         terms = model.row_terms(fit.parameters, block)
         weighted = [block.X.T[mask] * weights for mask, weights in zip(selected, terms.curvatures, strict=False)]
-        return np.vstack([terms.curvatures[own], terms.scores[own], *weighted])
+        return terms, np.vstack([terms.curvatures[own], terms.scores[own], *weighted])
 
-    curvatures, others = np.split(np.hstack(list(task.source(fit.columns).map(vectors))), [model.n_components])
+    terms, vectors = zip(*task.source(fit.columns).map(read), strict=True)
+    curvatures, others = np.split(np.hstack(vectors), [model.n_components])
     diagonals = task.design.correlate(curvatures, squared=True)
     gradients, *crossed = np.split(task.design.correlate(others), np.cumsum([own.stop, *selected.sum(axis=1)[:-1]]))
-    known = _known_shares(task, fit)
+    known = 1 - missing_information(task, list(terms), fit.parameters.noise_std)[:, 0]
     for k, (mask, products) in enumerate(zip(selected, crossed, strict=True)):
         explained = np.linalg.pinv(fit.statistics.grams[k][np.ix_(mask, mask)], hermitian=True) @ products
         variances = diagonals[k] - (products * explained).sum(axis=0)
@@ -67,7 +69,9 @@ def without_weakest(task: Task, fit: Fit, level: float) -> Parameters | None:
     gram, free = model.quadratic(fit.parameters, fit.statistics).gram, layout.contract(fit.parameters.coef)
     active = np.flatnonzero(free)
     covariance = np.linalg.pinv(gram[np.ix_(active, active)], hermitian=True)
-    known = layout.spread(_known_shares(task, fit)) / layout.spread(np.ones(len(layout.index)))
+    terms = list(task.source(fit.columns).map(lambda block: model.row_terms(fit.parameters, block)))
+    missing = missing_information(task, terms, fit.parameters.noise_std)[:, 0]
+    known = layout.spread(1 - missing) / layout.spread(np.ones(len(layout.index)))
     variances = covariance.diagonal() / known[active]
     judged = np.flatnonzero((layout.factors[active] > 0) & (variances > 0))
     scores = np.abs(free[active[judged]]) / np.sqrt(variances[judged])
@@ -77,9 +81,3 @@ def without_weakest(task: Task, fit: Fit, level: float) -> Parameters | None:
     free[active] -= covariance[weakest] * (free[active[weakest]] / covariance[weakest, weakest])
     free[active[weakest]] = 0
     return fit.parameters._replace(coef=layout.expand(free))
-
-
-def _known_shares(task: Task, fit: Fit) -> Array:
-    model = task.model.on(fit.columns)
-    terms = list(task.source(fit.columns).map(lambda block: model.row_terms(fit.parameters, block)))
-    return 1 - missing_information(task, terms, fit.parameters.noise_std)[:, 0]

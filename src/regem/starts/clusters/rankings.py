@@ -34,8 +34,7 @@ def shape_rankings(view: View) -> tuple[Array, Array]:
     Jarque and Bera's s²/6 + (k - 3)²/24 is raised by a small subgroup far out. The second is `_two_groups`.
     """
     skewness, kurtosis = _shapes(view.values)
-    graded = view.step**2 < view.variance
-    return (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24) * graded, _two_groups(skewness, kurtosis) * graded
+    return (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24) * view.graded, _two_groups(skewness, kurtosis) * view.graded
 
 
 def partner_rankings(view: View, members: Array) -> Array:
@@ -54,7 +53,7 @@ def partner_rankings(view: View, members: Array) -> Array:
         left = group[:, :1] - np.linalg.solve(gram, products[:, 1 : NEAREST + 1]).mT @ nearest
         both = np.vstack([np.sign(products).mT @ group, left])[:, 0].T
         merits.append(_two_groups(*_shapes(both)).reshape(2, -1))
-    return np.hstack(merits) * (view.step**2 < view.variance)
+    return np.hstack(merits) * view.graded
 
 
 def _shapes(values: Array) -> tuple[Array, Array]:

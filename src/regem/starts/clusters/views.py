@@ -44,6 +44,11 @@ class View(NamedTuple):
     def is_wide(self) -> bool:
         return bool(np.count_nonzero(self.variance) >= WIDE)
 
+    @property
+    def graded(self) -> Array:
+        """A mask of the columns that are neither 0/1 nor constant."""
+        return self.step**2 < self.variance
+
 
 def shares_a_unit(sample: Sample) -> bool:
     """Whether the columns' spreads are close enough for their differences to be information."""
