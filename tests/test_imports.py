@@ -6,22 +6,26 @@ import pytest
 import regem
 
 ROOT = Path(regem.__file__).parent
-# The table of docs/contributing.md, from the top.
+# The table of docs/contributing.md, from the top. A part imports only from the layers below its own, so there is no
+# cycle, and the three models, which share a layer, know nothing of each other.
 LAYERS = (
-    "__init__ __main__ cli",
-    "io report",
+    "__main__",
+    "cli",
+    "__init__",
+    "io",
     "estimators",
+    "report",
     "paper",
-    "selection starts inference",
-    "em schedule",
-    "models solvers",
-    "covariates",
+    "models",
+    "regression low_rank clustering",
+    "imputation",
+    "engine",
+    "families solvers",
     "penalties data datasets",
-    "arrays checks lazy",
+    "checks",
+    "arrays errors lazy",
 )
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
-# `summary` is a method of the estimators, which loads the report when it is called.
-UPWARD = {("estimators/base.py", "regem.report.text")}
 OUTSIDE_THE_ENGINE = {"sklearn", "pandas", "matplotlib", "pyarrow", "pathlib", "os", "io"}
 
 
@@ -43,7 +47,8 @@ def test_every_part_has_a_layer():
 @pytest.mark.parametrize("part", DEPTHS)
 def test_imports_point_down(part):
     own = {(file, module) for file, module in imports(part) if module.startswith("regem.")}
-    assert {(file, module) for file, module in own if DEPTHS[module.split(".")[1]] < DEPTHS[part]} <= UPWARD
+    others = {(file, module.split(".")[1]) for file, module in own if module.split(".")[1] != part}
+    assert not {(file, other) for file, other in others if DEPTHS[other] <= DEPTHS[part]}
 
 
 @pytest.mark.parametrize("part", [part for part, depth in DEPTHS.items() if depth > DEPTHS["paper"]])

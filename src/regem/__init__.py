@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from regem.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from regem.engine.schedule import Schedule as Schedule
     from regem.estimators.clustering import SparseGaussianMixture as SparseGaussianMixture
     from regem.estimators.inference import infer as infer
     from regem.estimators.low_rank import LowRankRegressionMixture as LowRankRegressionMixture
@@ -17,14 +18,13 @@ if TYPE_CHECKING:
     from regem.io.model_file import load as load
     from regem.io.model_file import save as save
     from regem.paper.algorithm import regularized_em as regularized_em
-    from regem.schedule import Schedule as Schedule
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "LowRankRegressionMixture": "estimators.low_rank",
     "MissingCovariateRegression": "estimators.missing",
-    "Schedule": "schedule",
+    "Schedule": "engine.schedule",
     "SparseGaussianMixture": "estimators.clustering",
     "SparseRegressionMixture": "estimators.regression",
     "infer": "estimators.inference",

@@ -11,7 +11,7 @@ from storages import STORAGES
 import regem
 from regem import MissingCovariateRegression, SparseRegressionMixture, infer
 from regem.datasets import make_missing_covariates, make_regression_mixture
-from regem.inference import debiasing
+from regem.regression.inference import debiasing
 
 DATA = make_regression_mixture(160, 120, n_informative=3, noise_std=0.5, correlation=0.6)
 FIELDS = ("estimate", "std_error", "lower", "upper", "p_value", "q_value")

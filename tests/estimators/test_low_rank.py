@@ -230,6 +230,6 @@ def test_auto_invents_no_subgroups(noise):
 @pytest.mark.parametrize(("signal", "one_start"), [(5, True), (1.5, False)])
 def test_only_a_decisive_start_ends_the_search(signal, one_start, caplog):
     data = make_low_rank_mixture(500, (6, 8), signal=signal)
-    with caplog.at_level("INFO", logger="regem.starts"):
+    with caplog.at_level("INFO", logger="regem.low_rank"):
         LowRankRegressionMixture(penalty="mcp").fit(data.X, data.y)
     assert (len(caplog.records) == 1) == one_start

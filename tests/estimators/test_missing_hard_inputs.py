@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from storages import STORAGES
 
 from regem import MissingCovariateRegression, SparseRegressionMixture
-from regem.covariates import design, table
 from regem.datasets import make_missing_covariates
+from regem.imputation import design, table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

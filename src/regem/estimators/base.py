@@ -16,7 +16,8 @@ from threadpoolctl import ThreadpoolController
 
 from regem.arrays import Array
 from regem.checks import check_flag, check_number
-from regem.em import Stop
+from regem.engine.fitted import Fitted
+from regem.engine.loop import Stop
 
 T = TypeVar("T")
 
@@ -115,6 +116,27 @@ class EMEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "converged_")
+
+    def _publish(self, fitted: Fitted) -> None:
+        """Keep a fitted value as `fitted_`, and show its parts under scikit-learn's names."""
+        self.fitted_ = fitted
+        vars(self).update({f"{name}_": value for name, value in self._attributes(fitted).items()})
+
+    def _attributes(self, fitted: Any) -> dict[str, Any]:
+        """The public attributes of a fitted value, without their underscore. Each estimator adds its own."""
+        stop, strengths, log_likelihoods = fitted.history
+        return {
+            "support": fitted.support,
+            "outliers": fitted.outliers,
+            "log_likelihood": fitted.log_likelihood,
+            "converged": stop is Stop.CONVERGED,
+            "n_iter": strengths.size,
+            "history": {"strength": strengths, "log_likelihood": log_likelihoods},
+        } | ({} if fitted.selection is None else {"selection": fitted.selection})
+
+    def _warn_unless_converged(self) -> None:
+        if (stop := self.fitted_.history.stop) is not Stop.CONVERGED:
+            warnings.warn(f"EM did not converge: {stop.value}.", ConvergenceWarning, stacklevel=3)
 
     def _record(self, stop: Stop, strengths: list[float], log_likelihoods: list[float]) -> None:
         """Set `converged_`, `n_iter_` and `history_` from the winning start, and warn if it did not converge."""

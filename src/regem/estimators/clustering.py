@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
 from regem.checks import check_choice, check_number
+from regem.clustering.fit import CONCAVITIES, DEFAULT_STARTS, ClusterFit, ClusterOptions, fit_clusters
+from regem.clustering.fitted import Assignment, FittedClusters, assign, draw
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
@@ -20,8 +22,6 @@ from regem.estimators.base import EMEstimator, private_generator, unless_auto
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.validation import require_aligned, tuning_rows, validate_memberships, validate_rows
-from regem.models.cluster_predictions import Assignment, FittedClusters, assign, draw
-from regem.selection.clusters import CONCAVITIES, DEFAULT_STARTS, ClusterFit, ClusterOptions, fit_clusters
 
 MOST_FACTORS = 100
 

@@ -7,7 +7,7 @@ import numpy as np
 from regem.data.block import Block
 from regem.data.design import Design
 from regem.estimators.copies import row_codes
-from regem.selection.setup import Setup
+from regem.regression.problem import Setup
 
 
 def require_enough_rows(design: Design, rows: Block, n_components: int | str, least_squares: bool) -> None:

@@ -12,17 +12,17 @@ from regem.arrays import Array
 from regem.checks import check_number
 from regem.data.block import Block
 from regem.data.storage import Storage
+from regem.engine.response import Bulk
+from regem.engine.row_terms import row_terms
 from regem.estimators.base import originals
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
 from regem.estimators.validation import validate_response
-from regem.inference.debiasing import Estimates
-from regem.inference.pilot import estimate
-from regem.inference.significance import Tests
-from regem.models.response import Bulk
-from regem.models.row_terms import row_terms
-from regem.selection.setup import Setup, without
-from regem.starts.given import start_from_model
+from regem.regression.inference.debiasing import Estimates
+from regem.regression.inference.pilot import estimate
+from regem.regression.inference.significance import Tests
+from regem.regression.problem import Setup, without
+from regem.regression.search.given import start_from_model
 
 COLUMNS = ("estimate", "std_error", "lower", "upper", "p_value", "q_value")
 # The data are the fit's own if they give its log-likelihood within this much a row, which allows for float32.

@@ -17,10 +17,10 @@ from regem.estimators.validation import (
     validate_memberships,
     validate_response,
 )
-from regem.models.low_rank import Parameters
+from regem.low_rank.fit import Options, Problem
+from regem.low_rank.model import Parameters
+from regem.low_rank.strength import Fit
 from regem.penalties.nuclear import factorize
-from regem.selection.low_rank import Options, Problem
-from regem.selection.low_rank_strength import Fit
 
 
 class LowRankRegressionMixture(RegressionMixtureEstimator):

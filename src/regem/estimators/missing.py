@@ -15,9 +15,9 @@ from regem.estimators.base import EMEstimator
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.regression import SparseRegressionMixture
 from regem.estimators.validation import validate_response
-from regem.models.regression import Parameters
-from regem.selection.setup import Setup
-from regem.starts.given import start_from_slopes
+from regem.regression.model import Parameters
+from regem.regression.problem import Setup
+from regem.regression.search.given import start_from_slopes
 
 _AS_IN_THE_MIXTURE = {
     "background_",

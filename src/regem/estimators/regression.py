@@ -8,10 +8,10 @@ from sklearn.utils import Tags
 
 from regem.arrays import Array
 from regem.checks import check_choice, check_flag
-from regem.covariates.table import COVARIATE_MODELS
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
+from regem.engine.row_terms import log_prior
 from regem.estimators.base import unless_auto
 from regem.estimators.copies import copies
 from regem.estimators.identifiability import check_identifiable
@@ -22,14 +22,14 @@ from regem.estimators.validation import (
     validate_memberships,
     validate_response,
 )
-from regem.models.families import FAMILIES
-from regem.models.regression import Parameters
-from regem.models.row_terms import log_prior
-from regem.selection.regression import finish
-from regem.selection.result import Result
-from regem.selection.setup import Options, Setup
-from regem.starts.cold import cold_start
-from regem.starts.given import start_from_memberships, start_from_model
+from regem.families.base import FAMILIES
+from regem.imputation.table import COVARIATE_MODELS
+from regem.regression.fit import finish
+from regem.regression.fitted import Result
+from regem.regression.model import Parameters
+from regem.regression.problem import Options, Setup
+from regem.regression.search.cold import cold_start
+from regem.regression.search.given import start_from_memberships, start_from_model
 
 PENALTIES = ("auto", "l1", "mcp", "elasticnet", "group", None)
 

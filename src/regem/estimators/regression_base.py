@@ -13,14 +13,14 @@ from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
+from regem.engine.response import Bulk
+from regem.engine.row_terms import log_prior, row_posterior, row_terms, with_offset
 from regem.estimators.base import EMEstimator
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.validation import validate_response
-from regem.models.families import FAMILIES, Family
-from regem.models.hidden import blur
-from regem.models.quantiles import mixture_quantiles
-from regem.models.response import Bulk
-from regem.models.row_terms import log_prior, row_posterior, row_terms, with_offset
+from regem.families.base import FAMILIES, Family
+from regem.families.quantiles import mixture_quantiles
+from regem.regression.missing import blur
 
 
 class Predictive(NamedTuple):

@@ -16,10 +16,10 @@ from sklearn.utils import _safe_indexing
 from regem.arrays import Array
 from regem.checks import check_number
 from regem.data.arithmetic import to_numpy
+from regem.engine.agreement import LEFT_OUT, agreement, co_membership, subsamples
 from regem.estimators.base import EMEstimator, private_generator
 from regem.estimators.matrix import count_threads
 from regem.estimators.validation import validate_rows
-from regem.selection.stability import LEFT_OUT, agreement, co_membership, subsamples
 
 MOST_SUBSAMPLES = 10_000
 # A co-membership matrix of this many rows takes 800 MB.

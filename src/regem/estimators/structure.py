@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regem.arrays import Array
-from regem.models.layout import Structure
+from regem.regression.layout import Structure
 
 
 def read_structure(estimator: Any) -> Structure:

@@ -12,14 +12,14 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from regem.covariates.factors import Factors
-from regem.covariates.model import CovariateModel
-from regem.covariates.neighbours import Neighbours
-from regem.covariates.table import Covariates
 from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.low_rank import LowRankRegressionMixture
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
+from regem.imputation.factors import Factors
+from regem.imputation.model import CovariateModel
+from regem.imputation.neighbours import Neighbours
+from regem.imputation.table import Covariates
 from regem.io import limits
 from regem.io.arrays import read_member
 from regem.io.encoding import Encoding

@@ -4,7 +4,7 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.models.base import KnownNoiseModel
-from regem.models.hidden import hidden_variance
+from regem.regression.missing import hidden_variance
 from regem.solvers.quadratic import RowQuadratic, row_products
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from regem.arrays import Array
+from regem.clustering.density import Clusters, evaluate
 from regem.data.block import Block
 from regem.data.storage import DenseStorage
+from regem.engine.responsibilities import responsibilities
+from regem.engine.row_terms import row_terms
+from regem.families.base import Gaussian
 from regem.models.base import KnownNoiseModel
-from regem.models.cluster_density import Clusters, evaluate
-from regem.models.families import Gaussian
-from regem.models.responsibilities import responsibilities
-from regem.models.row_terms import row_terms
 from regem.solvers.quadratic import DiagonalQuadratic, RowQuadratic, row_products
 
 SIGNS = np.array([1.0, -1.0])

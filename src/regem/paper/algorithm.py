@@ -10,11 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.em import run_em
+from regem.engine.loop import run_em
+from regem.engine.schedule import Schedule
 from regem.models.base import QuadraticModel
 from regem.paper.checks import check_problem, check_quadratic, check_steps
 from regem.penalties.base import Penalty
-from regem.schedule import Schedule
 from regem.solvers.quadratic import Surrogate
 
 

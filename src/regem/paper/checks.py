@@ -8,9 +8,9 @@ from sklearn.utils import check_array
 from regem.arrays import Array
 from regem.checks import check_flag, check_number
 from regem.data.block import Block
+from regem.engine.schedule import Schedule
 from regem.models.base import KnownNoiseModel, QuadraticModel
 from regem.penalties import Nuclear, Penalty, SparsePenalty
-from regem.schedule import Schedule
 from regem.solvers.quadratic import Quadratic
 
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from regem.arrays import Array
 from regem.checks import check_number
+from regem.engine.schedule import Schedule
 from regem.models import IsotropicMissingCovariates, SymmetricGaussianMixture, SymmetricMixedRegression
-from regem.schedule import Schedule
 
 
 class Constants(NamedTuple):

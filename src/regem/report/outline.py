@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from regem.clustering.search.valleys import FAINT_VALLEY
 from regem.io.table import counted
+from regem.regression.criterion import EXACT
 from regem.report import facts
 from regem.report.sections import legend, sections
 from regem.report.words import Outline, listed, number, percent, shown
-from regem.selection.criterion import EXACT
-from regem.starts.clusters.valleys import FAINT_VALLEY
 
 # A component with fewer rows than this, or than this many for each of its unshrunk slopes, may be a fluke.
 FEWEST_ROWS = 10

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
+from regem.clustering.search.valleys import CLEAR_VALLEY
 from regem.report import facts
 from regem.report.plots import style
-from regem.starts.clusters.valleys import CLEAR_VALLEY
 
 HEIGHT = 2.6
 

@@ -1,0 +1,1 @@
+"""Sparse clustering. Start reading at `fit.py`."""

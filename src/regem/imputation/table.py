@@ -1,0 +1,104 @@
+"""The covariate model in a table's own units: learning it from a table, and applying it to new rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.data.block import Block, Source
+from regem.data.design import Design
+from regem.data.storage import DenseStorage, SparseStorage, Storage
+from regem.imputation.design import evidence_for, fill
+from regem.imputation.learning import learn_covariates
+from regem.imputation.model import (
+    CovariateModel,
+    combination_moments,
+    condition,
+    filled_variances,
+    independent_columns,
+    stretched,
+)
+
+COVARIATE_MODELS = ("auto", "correlated", "independent")
+# The model is learned from a sample of rows: of this many entries or this share of the table, whichever is more.
+SAMPLE_ENTRIES = 2**22
+SAMPLE_SHARE = 0.05
+LEAST_SAMPLE_ROWS = 500
+MOST_SAMPLE_ROWS = 5000
+# The model is only an approximation, so its error is taken as this many times what sampling alone would give.
+CAUTION = 2.0
+# Filling narrows a column, so that its slope would need more evidence to enter. It is stretched back to this spread,
+LEAST_SPREAD = 0.85
+# but at most this many times: a slope that rests on a handful of rows would blur all the others.
+MOST_STRETCH = 2.0
+
+
+class Covariates(NamedTuple):
+    """Each column's mean, standard deviation and share of holes in training, and the model of the standardised ones."""
+
+    center: Array
+    scale: Array
+    missing: Array
+    model: CovariateModel
+
+    @classmethod
+    def learn(cls, design: Design, holes: Array, usable: Array, kind: str) -> "Covariates":
+        """Learn one of the `COVARIATE_MODELS` from the rows masked by `usable`. `holes` counts each column's NaN."""
+        n_rows, n_columns = design.shape
+        too_sparse = isinstance(design.storage, SparseStorage) and n_rows * n_columns > SAMPLE_ENTRIES
+        if too_sparse and design.has_holes and kind == "correlated":
+            raise ValueError(
+                f"covariate_model='correlated' would make a sparse matrix of over {SAMPLE_ENTRIES:,} entries dense. "
+                "Pass covariate_model='independent', or X as a NumPy array."
+            )
+        if too_sparse or kind == "independent" or (kind == "auto" and not design.has_holes):
+            return cls(design.center, design.scale, holes / n_rows, independent_columns(n_columns))
+        rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[: _sample_rows(n_rows, n_columns)])
+        model = learn_covariates(design.take(rows, None).astype(np.float32))
+        return cls(design.center, design.scale, holes / n_rows, model)
+
+    def filled(self, storage: Storage) -> Design:
+        """The training table's design, with its holes conditioned and its narrowed columns stretched.
+
+        A column is distrusted by the number of rows that hide it for each row that taught the model to fill it.
+        """
+        spreads = np.sqrt(filled_variances(self.model, self.missing))
+        stretches = LEAST_SPREAD / np.clip(spreads, LEAST_SPREAD / MOST_STRETCH, LEAST_SPREAD)
+        design = Design(storage, self.center, self.scale / stretches, bool(self.missing.any()))
+        n_rows = storage.shape[0]
+        teaching = _sample_rows(n_rows, self.missing.size) * (1 - self.missing)
+        learned = self.model.factors.loadings.any(axis=1) | (self.model.neighbours.members[:, 1:] >= 0).any(axis=1)
+        ratios = CAUTION * learned * n_rows * self.missing / np.maximum(teaching, 1)
+        return fill(design, stretched(self.model, stretches), np.maximum(ratios, 1))
+
+    def products(self, storage: Storage, slopes: Array) -> tuple[Array, Array]:
+        """The means and variances (K, n) of ⟨x, β_k⟩ for `slopes` (K, p), given each row's observed entries."""
+        columns, model = np.flatnonzero(slopes.any(axis=0)), self.model
+        coef = slopes[:, columns] * self.scale[columns]
+        parts = self._read(storage, columns).map(lambda block: combination_moments(model, block.X, columns, coef))
+        means, variances = zip(*parts, strict=True)
+        return np.hstack(means) + (slopes @ self.center)[:, None], np.hstack(variances)
+
+    def impute(self, storage: Storage) -> Array:
+        """A float64 copy of X with conditional means in its holes."""
+        if not isinstance(storage, DenseStorage) and storage.shape[0] * storage.shape[1] > SAMPLE_ENTRIES:
+            raise ValueError(
+                f"impute returns a NumPy array, and does not make one from {storage.kind} of over {SAMPLE_ENTRIES:,} "
+                "entries. Pass some rows at a time."
+            )
+        X, model, first = storage.take(None, None), self.model, 0
+        columns = np.flatnonzero(np.isnan(X).any(axis=0))
+        for mean in self._read(storage, columns).map(lambda block: condition(model, block.X, columns)[0]):
+            rows = X[first : first + len(mean)]
+            given = rows[:, columns]
+            rows[:, columns] = np.where(np.isnan(given), self.center[columns] + self.scale[columns] * mean, given)
+            first += len(mean)
+        return X
+
+    def _read(self, storage: Storage, columns: Array) -> Source:
+        return evidence_for(Design(storage, self.center, self.scale, has_holes=True), self.model, Block(), columns)
+
+
+def _sample_rows(n_rows: int, n_columns: int) -> int:
+    wanted = max(SAMPLE_ENTRIES / n_columns, SAMPLE_SHARE * n_rows)
+    return min(n_rows, int(np.clip(wanted, LEAST_SAMPLE_ROWS, MOST_SAMPLE_ROWS)))

@@ -1,0 +1,1 @@
+"""Mixtures of regressions on matrices. Start reading at `fit.py`."""

@@ -1,0 +1,206 @@
+"""The mixture of matrix regressions, y ~ Σ_k π_k·N(b_k + ⟨X, B_k⟩, σ_k²), with each B_k of low rank.
+
+A matrix has no small working set of columns, so the quadratic stays in row form. The block's X is the whole
+`MatrixDesign`, whose products run over the storage's blocks.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from regem.arrays import Array
+from regem.data.block import Block
+from regem.data.matrices import MatrixDesign
+from regem.engine.noise import LEAST_FREE_SHARE, NoiseRule
+from regem.engine.row_terms import EMPTY, RowTerms, row_terms
+from regem.families.base import FAMILIES
+from regem.penalties.nuclear import Nuclear, singular_values
+from regem.solvers.proximal import TOLERANCE, proximal_gradient
+from regem.solvers.quadratic import Solution, Surrogate
+
+GAUSSIAN = FAMILIES["gaussian"]
+# The next E-step moves the quadratic, so an M-step ends once its distance from optimality has fallen to this share.
+M_STEP_REDUCTION = 0.3
+M_STEP_LIMIT = 50
+# The quadratic of standardised matrices has mean curvature 1, and about this along a step. The solver corrects it.
+CURVATURE = 1.4
+
+
+class Parameters(NamedTuple):
+    """`coef` has shape (K, p1, p2), and the others (K,)."""
+
+    coef: Array
+    intercept: Array
+    noise_std: Array
+    weights: Array
+
+
+class Statistics(NamedTuple):
+    """The rows, their weights in each component's fit, of shape (K, n), and the sums that need no X."""
+
+    block: Block
+    rows: Array
+    counts: Array
+    units: Array
+    log_likelihood: float
+
+
+class MatrixQuadratic(NamedTuple):
+    """½·Σ_k Σ_i w_ki·(y_i - b_k - ⟨Z_i, B_k⟩)² at the best intercepts, in the free matrices F of B = ties·F.
+
+    The weights that feed one free matrix add up to 1, and `n_rows` counts the rows behind them.
+    """
+
+    design: MatrixDesign
+    weights: Array
+    ties: Array
+    n_rows: Array
+    linear: Array
+
+    def product(self, free: Array) -> Array:
+        return self.correlate(self.ties @ self.design.multiply(free))
+
+    def correlate(self, values: Array) -> Array:
+        """Σ_k ties_kf·Σ_i w_ki·(values_ki - their weighted mean)·Z_i."""
+        weighted = self.weights * values
+        means = weighted.sum(axis=1) / np.maximum(self.weights.sum(axis=1), np.finfo(float).tiny)
+        return self.design.correlate(self.ties.T @ (weighted - self.weights * means[:, None]))
+
+
+def tie_matrix(n_components: int, symmetric: bool) -> Array:
+    """The signs by which the free matrices feed the components, of shape (K, number of free matrices)."""
+    return np.array([[1.0], [-1.0]]) if symmetric and n_components == 2 else np.eye(n_components)
+
+
+def tied(ties: Array, free: Array) -> Array:
+    """The components' matrices. The free ones are the first of them."""
+    return (ties @ free.reshape(len(free), -1)).reshape(-1, *free.shape[1:])
+
+
+def layer_sizes(shape: tuple[int, ...]) -> Array:
+    """The parameters that the j-th singular value and its vectors add to a matrix: p1 + p2 - 2j + 1."""
+    return sum(shape) - 1.0 - 2 * np.arange(min(shape))
+
+
+@dataclass(frozen=True)
+class LowRankMixture:
+    """The model on the EM loop. Run it with the penalty `Nuclear()` and with `solve` as the solver.
+
+    `level` is the schedule's limit. `unit` says what a strength of 1 means. None: the standard error σ_k/√n_k of an
+    entry of the gradient. An array, one entry a free matrix: that λ. A finite `concavity` γ reweights as MCP does.
+    An M-step may end once the norm of its subgradient is under `slack`.
+    """
+
+    ties: Array
+    noise: NoiseRule
+    level: float
+    concavity: float = math.inf
+    unit: Array | None = None
+    slack: float = 0.0
+
+    def predictors(self, parameters: Parameters, design: MatrixDesign) -> Array:
+        """b_k + ⟨Z_i, B_k⟩, of shape (K, n)."""
+        return self.ties @ design.multiply(self.free(parameters)) + parameters.intercept[:, None]
+
+    def free(self, parameters: Parameters) -> Array:
+        return parameters.coef[: self.ties.shape[1]]
+
+    def row_terms(self, parameters: Parameters, block: Block) -> RowTerms:
+        predictors = self.predictors(parameters, block.X)
+        return row_terms(GAUSSIAN, predictors, parameters.noise_std[:, None] ** 2, parameters.weights, block)
+
+    def statistics(self, parameters: Parameters, block: Block) -> Statistics:
+        terms = self.row_terms(parameters, block)
+        counts, units = terms.rows.sum(axis=1) + EMPTY, terms.units.sum(axis=1) + EMPTY
+        return Statistics(block, terms.rows, counts, units, terms.log_likelihood)
+
+    def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
+        precisions = parameters.noise_std**-2.0
+        weights = statistics.rows * (precisions / (self.ties**2 @ self._information(parameters, statistics)))[:, None]
+        free = self.free(parameters)
+        quadratic = MatrixQuadratic(statistics.block.X, weights, self.ties, statistics.counts @ self.ties**2, free)
+        quadratic = quadratic._replace(linear=quadratic.correlate(statistics.block.y))
+        return Surrogate(quadratic, free, self.scale(parameters, statistics))
+
+    def scale(self, parameters: Parameters, statistics: Statistics) -> Array:
+        """Each free matrix's λ at strength 1, as a column."""
+        return (self._information(parameters, statistics) ** -0.5 if self.unit is None else self.unit)[:, None]
+
+    def solve(self, quadratic: Any, penalty: Nuclear, strength: Array, start: Array) -> Solution:
+        """A partial M-step, under the penalty reweighted at the start."""
+        if self.concavity < math.inf:
+            penalty = self.reweighted(singular_values(start), strength, quadratic.n_rows, start.shape[1:])
+        tolerance = max(TOLERANCE, self.slack / (float(np.linalg.norm(quadratic.linear)) or 1))
+        return proximal_gradient(
+            quadratic, penalty, strength, start, tolerance, M_STEP_LIMIT, M_STEP_REDUCTION, CURVATURE
+        )
+
+    def reweighted(self, values: Array, strength: Array, n_rows: Array, shape: tuple[int, ...]) -> Nuclear:
+        """MCP's weights, with the knee of singular value j at γ·λ/(1 - (d_j/n)²)₊.
+
+        d_j is the size of a matrix of rank j. As it nears the number of rows an unshrunk fit would interpolate them,
+        so the knee recedes and the penalty becomes the nuclear norm.
+        """
+        room = np.maximum(1 - (np.cumsum(layer_sizes(shape)) / n_rows[:, None]) ** 2, 0)
+        return Nuclear.reweighted(values * room, self.concavity * np.maximum(strength, 1e-100))
+
+    def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
+        block, rows, counts = statistics.block, statistics.rows, statistics.counts
+        residuals = block.y - self.ties @ block.X.multiply(free)
+        intercept = np.vecdot(rows, residuals) / counts
+        deviances = np.vecdot(rows, (residuals - intercept[:, None]) ** 2)
+        moved = parameters._replace(coef=tied(self.ties, free))
+        noise_std = self.noise.estimate(deviances, counts, self.degrees_of_freedom(moved, statistics))
+        return Parameters(moved.coef, intercept, noise_std, statistics.units / statistics.units.sum())
+
+    def thresholds(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
+        """The singular values of the free matrices, and the λ·w_j that shrink them at the schedule's limit."""
+        values, strength = singular_values(self.free(parameters)), self.level * self.scale(parameters, statistics)
+        penalty = self.reweighted(values, strength, statistics.counts @ self.ties**2, parameters.coef.shape[1:])
+        return values, strength * penalty.factors
+
+    def degrees_of_freedom(self, parameters: Parameters, statistics: Statistics) -> Array:
+        """Each component's: its intercept, and its share of its matrix's."""
+        values, thresholds = self.thresholds(parameters, statistics)
+        n_rows, shape = statistics.counts @ self.ties**2, parameters.coef.shape[1:]
+        shares = [_used_share(layer_sizes(shape) / n, s, t) for n, s, t in zip(n_rows, values, thresholds, strict=True)]
+        return 1 + statistics.counts * (self.ties**2 @ shares)
+
+    def held_out(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
+        """Each row's predictors under the fit that leaves it out, and the variances of y about them. Both are (K, n).
+
+        A row of typical size moves its own predictor by v·r_ik·e_ik, with v = d/(m - d) for d degrees of freedom. m is
+        the component's rows less the information that their unknown memberships cost, Σ_i r_ik·(1 - r_ik)·e_ik²/σ_k².
+        """
+        block, variances = statistics.block, parameters.noise_std[:, None] ** 2
+        assert block.weights is not None
+        predictors = self.predictors(parameters, block.X)
+        residuals, shares = block.y - predictors, statistics.rows / np.where(block.weights > 0, block.weights, 1)
+        informed = statistics.counts - np.vecdot(statistics.rows * (1 - shares), residuals**2 / variances)
+        used = self.degrees_of_freedom(parameters, statistics)
+        errors = (used / np.maximum(informed - used, LEAST_FREE_SHARE * statistics.counts))[:, None]
+        errors = errors * block.X.mean_squares
+        return predictors - errors * shares * residuals, variances * (1 + errors)
+
+    def _information(self, parameters: Parameters, statistics: Statistics) -> Array:
+        """Σ n_k/σ_k² over the components that each free matrix feeds."""
+        return (statistics.counts / parameters.noise_std**2) @ self.ties**2
+
+
+def _used_share(sizes: Array, values: Array, thresholds: Array) -> float:
+    """The degrees of freedom a row, d, that solve d = Σ_j sizes_j·s_j/(s_j + t_j/(1 - d)).
+
+    A singular value counts by the share that shrinkage left of it. The count is continuous as one enters: a jump would
+    raise the noise level, push it out again, and never settle.
+    """
+    kept = values > 0
+    sizes, ratios = sizes[kept], thresholds[kept] / values[kept]
+
+    def excess(share: float) -> float:
+        return float(sizes @ (1 / (1 + ratios / (1 - share)))) - share
+
+    most = 1 - 1e-6
+    return most if excess(most) >= 0 else optimize.brentq(excess, 0, most)

@@ -1,0 +1,1 @@
+"""Sparse mixtures of regressions. Start reading at `fit.py`."""

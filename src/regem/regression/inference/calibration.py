@@ -1,0 +1,48 @@
+"""From the information's covariances to those that are reported, and their degrees of freedom."""
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.regression.inference.information import TINY, Information
+from regem.regression.inference.one_step import Steps
+from regem.regression.task import Task
+
+# A component that spends all its rows on coefficients keeps this much, and with it Cauchy's tails.
+LEAST_FREEDOM = 1.0
+
+
+def calibrate(
+    task: Task, information: Information, steps: Steps, penalised: bool, frequencies: bool
+) -> tuple[Array, Array, Array]:
+    """The covariances (p, K, K), the degrees of freedom (K, p), and the factors (K, p) by which the errors rose.
+
+    Maximum likelihood understates a noise variance by the share of the rows that the coefficients spend.
+
+    In a penalised fit, and under relative weights, the sandwich counts wherever it is the larger, as it is under
+    unequal noise or correlation within groups. Alone it would be too small for a column that few rows inform. Its
+    excess e over the variance v is known only as well as the units allow, so by Satterthwaite's rule
+    (v + e)²/ν = v²/ν_rows + e²/ν_units.
+    """
+    model = task.model
+    index = model.layout.index[: model.n_components]
+    tied = index.T[1:, :, None] == index.T[1:, None, :]
+    pooled = tied | (model.noise is not None and model.noise.equal)
+    free = np.maximum(pooled @ (information.counts - information.sizes), LEAST_FREEDOM)
+    spent = np.maximum(pooled @ information.counts / free, 1)
+
+    plain = np.maximum(np.einsum("jkk->jk", steps.covariance), TINY)
+    if model.family.has_noise:
+        variance, row_freedom = plain if penalised else plain * spent, free
+    else:
+        variance, row_freedom = (
+            plain * (tied @ information.noise_std**2) / tied.sum(axis=2),
+            np.full(free.shape, np.inf),
+        )
+    sandwich, unit_freedom = steps.sandwich * spent, free
+    if task.rows.groups is not None:
+        unit_freedom = np.maximum(tied @ (information.unit_counts - information.unit_sizes), LEAST_FREEDOM)
+        sandwich = steps.sandwich * np.maximum(tied @ information.unit_counts / unit_freedom, 1)
+    total = np.maximum(variance, sandwich) if penalised or not frequencies else variance
+    share, inflation = variance / total, np.sqrt(total / plain)
+    freedom = 1 / np.maximum(share**2 / row_freedom + (1 - share) ** 2 / unit_freedom, TINY)
+    return steps.covariance * inflation[:, :, None] * inflation[:, None, :], freedom.T, inflation.T

@@ -1,0 +1,48 @@
+"""From estimates and standard errors to intervals, p-values and q-values."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from regem.arrays import Array
+from regem.regression.inference.debiasing import Estimates
+
+# A difference with less than this share of its two terms' variance is between coefficients that are tied.
+TIED = 1e-9
+
+
+class Tests(NamedTuple):
+    """Some t tests, and their estimates. An infinite standard error stands for no test."""
+
+    estimate: Array
+    std_error: Array
+    freedom: Array
+
+    @classmethod
+    def of_coefficients(cls, estimates: Estimates) -> "Tests":
+        variance = np.maximum(np.einsum("jkk->kj", estimates.covariance), 0)
+        return cls(estimates.estimate, np.where(estimates.lost, np.inf, np.sqrt(variance)), estimates.freedom)
+
+    @classmethod
+    def of_difference(cls, estimates: Estimates, first: int, second: int) -> "Tests":
+        """Of β_first - β_second, with the smaller of their degrees of freedom. Tied coefficients differ by 0."""
+        covariance, pair = estimates.covariance, [first, second]
+        both = covariance[:, first, first] + covariance[:, second, second]
+        variance = both - 2 * covariance[:, first, second]
+        tied = variance <= TIED * both
+        std_error = np.where(estimates.lost[pair].any(axis=0), np.inf, np.sqrt(np.where(tied, 0, variance)))
+        estimate = estimates.estimate[first] - estimates.estimate[second]
+        return cls(np.where(std_error == 0, 0, estimate), std_error, estimates.freedom[pair].min(axis=0))
+
+    def interval(self, level: float) -> tuple[Array, Array]:
+        margin = self.std_error * special.stdtrit(self.freedom, (1 + level) / 2)
+        return self.estimate - margin, self.estimate + margin
+
+    def p_and_q(self) -> tuple[Array, Array]:
+        """The two-sided p-values, and the q-values among all the tests. Both are 1 where there is no test."""
+        tested = (self.std_error > 0) & np.isfinite(self.std_error)
+        p, q = np.ones(tested.shape), np.ones(tested.shape)
+        p[tested] = 2 * special.stdtr(self.freedom[tested], -np.abs(self.estimate[tested]) / self.std_error[tested])
+        q[tested] = stats.false_discovery_control(p[tested])
+        return p, q

@@ -1,0 +1,1 @@
+"""Starts for a mixture of regressions."""

@@ -1,1 +1,0 @@
-"""The choice of columns, strength and number of components."""

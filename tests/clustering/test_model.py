@@ -1,0 +1,59 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from scipy.integrate import trapezoid
+
+from regem.clustering.density import Clusters, evaluate
+from regem.clustering.model import SparseClusters, assigned_sums
+from regem.data.block import Block, add
+from regem.datasets import make_sparse_clusters
+from regem.engine.loop import run_em
+from regem.engine.schedule import Schedule
+from regem.penalties import L1
+
+MODEL = SparseClusters(np.full(12, 1e-6), None, robust=False)
+
+
+def problem(hidden):
+    """Rows with one covariate and a share of holes, and parameters with two factors from random memberships."""
+    rng = np.random.default_rng(0)
+    X = make_sparse_clusters(150, 12, 3, n_markers=2, n_factors=2).X
+    X[rng.random(X.shape) < hidden] = np.nan
+    causes = rng.normal(size=(150, 3))
+    sums = assigned_sums(Block(X, memberships=rng.dirichlet(np.ones(3), 150), covariates=causes))
+    return Block(X, covariates=causes[:, :1]), MODEL.maximize(sums, 1, L1(), 0.0)
+
+
+@pytest.mark.parametrize("hidden", [0, 0.3])
+def test_the_likelihood_never_falls_without_a_penalty(hidden):
+    block, start = problem(hidden)
+    steps = np.diff(run_em(MODEL, [block], L1(), start, Schedule.toward(0), 40).log_likelihoods)
+    assert steps.min() > -1e-8
+    assert steps.sum() > 50
+
+
+def test_statistics_add_up_over_blocks_with_and_without_holes():
+    block, start = problem(0)
+    block.X[:20, 3] = np.nan
+    step = partial(MODEL.statistics, start)
+    for whole, parts in zip(
+        step(block), add(step(block.rows(slice(50))), step(block.rows(slice(50, None)))), strict=True
+    ):
+        np.testing.assert_allclose(whole, parts, atol=1e-9)
+
+
+def test_the_m_step_is_least_squares_on_the_observed_rows():
+    rng = np.random.default_rng(0)
+    X, members, age = rng.normal(size=(80, 12)), np.eye(2)[rng.integers(2, size=80)], rng.normal(size=(80, 1))
+    X[:30, 0] = np.nan
+    fitted = MODEL.maximize(assigned_sums(Block(X, memberships=members, covariates=age)), 1, L1(), 0.0)
+    coef, squares = np.linalg.lstsq(np.c_[members, age][30:], X[30:, 0])[:2]
+    np.testing.assert_allclose(np.r_[fitted.means[:, 0], fitted.effects[:, 0]], coef)
+    assert fitted.variances[0] == pytest.approx(squares[0] / 50)
+
+
+def test_the_background_is_a_density():
+    one = Clusters(np.ones(1), np.zeros((1, 1)), np.zeros((0, 1)), np.zeros((0, 1)), np.full(1, 2.0), np.zeros(1))
+    grid = np.sinh(np.linspace(-15, 15, 5001))
+    assert trapezoid(np.exp(evaluate(one, Block(grid[:, None])).background), grid) == pytest.approx(1, abs=1e-3)
