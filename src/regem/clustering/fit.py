@@ -10,7 +10,7 @@ from regem.arrays import Array
 from regem.clustering.corroboration import is_corroborated
 from regem.clustering.count import MOST_CLUSTERS, count_clusters
 from regem.clustering.density import CONSTANT_VARIANCE
-from regem.clustering.fitted import FittedClusters, in_user_units
+from regem.clustering.fitted import FittedClusters, Levels, Mixture, first_equal
 from regem.clustering.model import SparseClusters, entry_price
 from regem.clustering.search.memberships import complete_start, has_one_variance
 from regem.clustering.search.sample import Sample, average_groups, draw_sample
@@ -22,7 +22,7 @@ from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.moments import column_moments
 from regem.data.storage import Storage
-from regem.engine.loop import Stop
+from regem.engine.fitted import History
 from regem.penalties.sparse import SparsePenalty
 
 # Markers are seldom three times the threshold, so the usual concavity would shrink most: the default is nearly hard.
@@ -45,27 +45,21 @@ class ClusterOptions(NamedTuple):
     max_iter: int
     tol: float
     robust: bool
-
-
-class ClusterFit(NamedTuple):
-    """The parameters, what the open choices came to, and how EM went."""
-
-    clusters: FittedClusters
-    importances: Array
-    strength: float
-    own_units: bool
-    spherical: bool
-    missing: Array  # each column's share of holes
-    selection: dict[str, Array] | None
-    stop: Stop
-    strengths: list[float]
-    log_likelihoods: list[float]
+    covariate_levels: Levels
 
 
 def fit_clusters(
-    storage: Storage, rows: Block, options: ClusterOptions, rng: np.random.Generator, memberships: Array | None
-) -> ClusterFit:
-    """Fit from a cold start, or from `memberships` (n, K). `rows` holds the weights, groups and covariates."""
+    storage: Storage,
+    given: Block,
+    rows: Block,
+    options: ClusterOptions,
+    rng: np.random.Generator,
+    memberships: Array | None,
+) -> FittedClusters:
+    """Fit from a cold start, or from `memberships` (n, K).
+
+    `given` holds the user's weights, groups and covariates, and `rows` the same with the weights that the fit reads.
+    """
     n_rows, n_columns = storage.shape
     if options.n_factors and options.n_factors >= min(n_rows, n_columns):
         raise ValueError(f"n_factors={options.n_factors} is too many for {n_rows} rows and {n_columns} columns.")
@@ -102,18 +96,34 @@ def fit_clusters(
     if candidate and options.strength is None and not is_corroborated(candidate, sample, clusters.effect_sizes > 0):
         clusters, run = task.fit(start, strength, math.inf)
 
+    order, scale = np.argsort(-clusters.weights, kind="stable"), design.scale
+    mixture = Mixture(
+        clusters.weights[order],
+        design.center + clusters.means[order] * scale,
+        clusters.variances * scale**2,
+        clusters.loadings * scale,
+        clusters.effects * scale / covariate_scales[:, None],
+        covariate_means,
+        options.robust,
+    )
+    assignment = mixture.assign(storage, design.has_holes, given)
     gains = clusters.effect_sizes**2
-    return ClusterFit(
-        in_user_units(clusters, design, covariate_means, covariate_scales),
-        gains / gains.sum() if gains.any() else gains,
-        strength,
-        bool(own_units),
-        bool(spherical),
-        moments.holes / n_rows,
-        selection,
-        run.stop,
-        run.strengths,
-        run.log_likelihoods,
+    return FittedClusters(
+        weights=mixture.weights,
+        originals=first_equal(mixture.means),
+        support=gains > 0,
+        labels=assignment.probabilities.argmax(axis=1),
+        outliers=assignment.outlying > 0.5,
+        log_likelihood=assignment.log_likelihood,
+        history=History(run.stop, np.array(run.strengths), np.array(run.log_likelihoods)),
+        selection=selection,
+        mixture=mixture,
+        importances=gains / gains.sum() if gains.any() else gains,
+        missing=moments.holes / n_rows,
+        strength=strength,
+        standardized=not own_units,
+        covariance_type="spherical" if spherical else "diag",
+        covariate_levels=options.covariate_levels,
     )
 
 

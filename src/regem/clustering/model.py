@@ -7,7 +7,7 @@ indicators, c and f. Its K means are penalised as one group, in the metric of th
 has to shrink one number a column: its effect size. Hidden entries are left out of every sum.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,15 +72,17 @@ class SparseClusters:
     floor: the least noise variance of each column.
     units: if given, all columns share one noise variance after each is multiplied by its unit.
     robust: whether a faint background takes the wild rows.
+    selects: False for the model in which no column has separate means.
     """
 
     floor: Array
     units: Array | None
     robust: bool
+    selects: bool = True
 
     def on(self, columns: Array) -> "SparseClusters":
         """The model of some of the columns."""
-        return SparseClusters(self.floor[columns], None if self.units is None else self.units[columns], self.robust)
+        return replace(self, floor=self.floor[columns], units=None if self.units is None else self.units[columns])
 
     def statistics(self, parameters: Clusters, block: Block) -> ClusterSums:
         """The E-step."""
@@ -138,7 +140,7 @@ class SparseClusters:
             gains = likelihood_gain(fits.between, fits.total, self.floor)
         else:
             gains = fits.between / self._variances(fits.total - fits.between, fits.counts)
-        return np.sqrt(gains * fits.counts / fits.counts.max())
+        return np.sqrt(gains * fits.counts / fits.counts.max()) * self.selects
 
 
 def assigned_sums(block: Block, complete: Products | None = None) -> ClusterSums:

@@ -1,6 +1,7 @@
 """EM for the clusters on a working set of columns, which grows until no other column is worth its price."""
 
 import logging
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,6 @@ NEW_GAIN_SHARE = 0.01
 # The start's error hides weak markers, so the strength begins at this share of its limit and rises.
 FIRST_STRENGTH = 0.8
 KAPPA = 0.25
-# A strength that no effect size reaches.
-PROHIBITIVE = 1e100
 
 logger = logging.getLogger(__name__)
 
@@ -56,12 +55,18 @@ class ClusterTask(NamedTuple):
 
         run = from_start(Schedule.toward(strength, FIRST_STRENGTH * strength, KAPPA))
         if price is not None:
-            without = from_start(Schedule.toward(PROHIBITIVE))
+            pooled = self._replace(model=replace(self.model, selects=False))
+            without = pooled._iterate(
+                source,
+                columns,
+                pooled.model.on(columns).maximize(sums, self._n_covariates, self.penalty, strength),
+                Schedule.toward(strength),
+            )
             gain = 2 * (run.statistics.log_likelihood - without.statistics.log_likelihood)
             n_clusters, n_selected = len(sums.sizes), np.count_nonzero(run.parameters.effect_sizes)
             if gain <= price * n_selected + mixture_price(n_clusters, self.rows.total_weight, self.design.shape[1]):
                 logger.info("No column tells the clusters apart better than chance would.")
-                return self._on_all_columns(without.parameters, source, PROHIBITIVE), run
+                return pooled._on_all_columns(without.parameters, source, strength), run
         for remaining in reversed(range(MOST_ROUNDS)):
             clusters = self._on_all_columns(run.parameters, source, strength)
             gains = clusters.effect_sizes**2

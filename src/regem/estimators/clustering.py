@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
 from regem.checks import check_choice, check_number
-from regem.clustering.fit import CONCAVITIES, DEFAULT_STARTS, ClusterFit, ClusterOptions, fit_clusters
-from regem.clustering.fitted import Assignment, FittedClusters, assign, draw
+from regem.clustering.fit import CONCAVITIES, DEFAULT_STARTS, ClusterOptions, fit_clusters
+from regem.clustering.fitted import Assignment, FittedClusters, Levels
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
@@ -109,6 +109,8 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
     3
     """
 
+    fitted_: FittedClusters
+
     def __init__(
         self,
         n_components: int | str = 2,
@@ -168,20 +170,15 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             Rows with the same value belong to one cluster.
         """
         with self._fitting() as generator:
-            options = self._options()
             if hasattr(y, "columns") and covariates is None:
                 warnings.warn("The second argument, y, is ignored. To adjust for it, write covariates=.", stacklevel=2)
             storage = validate_matrix(self, X, reset=True)
-            self.covariate_levels_ = learn_levels(covariates, storage.shape[0])
-            self.covariate_names_ = term_names(self.covariate_levels_)
-            rows = self._rows(X, storage, covariates, sample_weight, groups)
+            options = self._options(learn_levels(covariates, storage.shape[0]))
+            rows = _rows(X, storage, options.covariate_levels, covariates, sample_weight, groups)
             tuned = tuning_rows(rows, may_count=options.strength is not None)
-            fit = fit_clusters(storage, tuned, options, generator, self._start(X, covariates, storage.shape[0]))
-            self._keep(fit)
-            assignment = assign(fit.clusters, storage, bool(fit.missing.any()), rows, self.robust)
-            self.labels_, self.outliers_ = assignment.probabilities.argmax(axis=1), assignment.wild > 0.5
-            self.log_likelihood_ = assignment.log_likelihood
-            self._record(fit.stop, fit.strengths, fit.log_likelihoods)
+            start = self._start(X, covariates, storage.shape[0])
+            self._publish(fit_clusters(storage, rows, tuned, options, generator, start))
+            self._warn_unless_converged()
             self._warn_of_empty_clusters()
         return self
 
@@ -212,13 +209,13 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         check_is_fitted(self)
         check_number("n_samples", n_samples, 1, integer=True)
         known = None if covariates is None else encode_covariates(covariates, self.covariate_levels_, n_samples)
-        return draw(self._clusters, n_samples, known, private_generator(self.random_state))
+        return self.fitted_.mixture.draw(n_samples, known, private_generator(self.random_state))
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
         return self.support_
 
-    def _options(self) -> ClusterOptions:
+    def _options(self, covariate_levels: Levels) -> ClusterOptions:
         check_choice("penalty", self.penalty, CONCAVITIES)
         check_choice("standardize", self.standardize, ("auto", True, False))
         check_choice("covariance_type", self.covariance_type, ("auto", "diag", "spherical"))
@@ -234,6 +231,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             max_iter=self.max_iter,
             tol=self.tol,
             robust=self.robust,
+            covariate_levels=covariate_levels,
         )
 
     def _start(self, X: Any, covariates: Any, n_rows: int) -> Array | None:
@@ -243,27 +241,32 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             init = init.predict_proba(X, covariates=covariates if init.covariate_levels_ else None)
         return None if init is None else validate_memberships(init, n_rows, int(self.n_components))
 
-    def _rows(self, X: Any, storage: Storage, covariates: Any, sample_weight: Any, groups: Any) -> Block:
-        require_aligned(X, covariates=covariates, sample_weight=sample_weight, groups=groups)
-        known = encode_covariates(covariates, self.covariate_levels_, storage.shape[0])
-        return validate_rows(storage.shape[0], sample_weight, groups)._replace(covariates=known)
-
     def _assign(self, X: Any, covariates: Any, sample_weight: Any, groups: Any) -> Assignment:
         check_is_fitted(self)
         storage = validate_matrix(self, X, reset=False)
-        rows = self._rows(X, storage, covariates, sample_weight, groups)
-        return assign(self._clusters, storage, require_finite(storage, allow_nan=True), rows, self.robust)
+        rows = _rows(X, storage, self.covariate_levels_, covariates, sample_weight, groups)
+        return self.fitted_.mixture.assign(storage, require_finite(storage, allow_nan=True), rows)
 
-    def _keep(self, fit: ClusterFit) -> None:
-        self.weights_, self.means_, self.variances_, self.loadings_ = fit.clusters[:4]
-        self.covariate_effects_, self.covariate_means_ = fit.clusters[4:]
-        self.n_components_, self.n_factors_ = len(self.weights_), len(self.loadings_)
-        self.support_, self.feature_importances_ = fit.importances > 0, fit.importances
-        self.alpha_, self.standardize_ = fit.strength, not fit.own_units
-        self.covariance_type_ = "spherical" if fit.spherical else "diag"
-        self.missing_ = fit.missing
-        if fit.selection is not None:
-            self.selection_ = fit.selection
+    def _attributes(self, fitted: FittedClusters) -> dict[str, Any]:
+        mixture = fitted.mixture
+        return super()._attributes(fitted) | {
+            "n_components": fitted.n_components,
+            "weights": fitted.weights,
+            "labels": fitted.labels,
+            "means": fitted.means,
+            "variances": mixture.variances,
+            "loadings": mixture.loadings,
+            "n_factors": len(mixture.loadings),
+            "feature_importances": fitted.importances,
+            "missing": fitted.missing,
+            "alpha": fitted.strength,
+            "standardize": fitted.standardized,
+            "covariance_type": fitted.covariance_type,
+            "covariate_effects": mixture.effects,
+            "covariate_means": mixture.covariate_means,
+            "covariate_levels": fitted.covariate_levels,
+            "covariate_names": term_names(fitted.covariate_levels),
+        }
 
     def _warn_of_empty_clusters(self) -> None:
         n_found = len(np.unique(self.labels_))
@@ -272,8 +275,8 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             message = f"Found {n_found} of the {self.n_components_} clusters asked for: {cause}."
             warnings.warn(f"{message} n_components='auto' chooses the number.", UserWarning, stacklevel=3)
 
-    @property
-    def _clusters(self) -> FittedClusters:
-        return FittedClusters(
-            self.weights_, self.means_, self.variances_, self.loadings_, self.covariate_effects_, self.covariate_means_
-        )
+
+def _rows(X: Any, storage: Storage, levels: Levels, covariates: Any, sample_weight: Any, groups: Any) -> Block:
+    require_aligned(X, covariates=covariates, sample_weight=sample_weight, groups=groups)
+    known = encode_covariates(covariates, levels, storage.shape[0])
+    return validate_rows(storage.shape[0], sample_weight, groups)._replace(covariates=known)

@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from regem.arrays import Array
+from regem.clustering.fitted import Levels
 from regem.estimators.validation import refuse_rows
 
 # Whole numbers that take few values, each on several rows, are codes such as batch numbers. Giving each value its own
 # effect is right for codes, and loses little if they were amounts after all.
 MOST_CODES = 20
 FEWEST_ROWS_PER_CODE = 3
-
-# For each covariate's name, its categories (the first is the reference), or None for an amount.
-Levels = dict[str, list[str] | None]
 
 
 def learn_levels(covariates: Any, n_rows: int) -> Levels:

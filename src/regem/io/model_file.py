@@ -12,6 +12,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from regem.clustering.fitted import FittedClusters, Mixture
+from regem.engine.fitted import History
+from regem.engine.loop import Stop
 from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.low_rank import LowRankRegressionMixture
 from regem.estimators.missing import MissingCovariateRegression
@@ -23,6 +26,7 @@ from regem.imputation.table import Covariates
 from regem.io import limits
 from regem.io.arrays import read_member
 from regem.io.encoding import Encoding
+from regem.io.migrations import clusters_from_format_1
 from regem.io.output import atomic_file
 from regem.io.recipe import Recipe
 from regem.io.serial import from_plain, to_plain
@@ -38,6 +42,10 @@ CLASSES: dict[str, type] = {
     "low-rank-regression-mixture": LowRankRegressionMixture,
     "sparse-regression-mixture": SparseRegressionMixture,
     "missing-covariate-regression": MissingCovariateRegression,
+    "fitted-clusters": FittedClusters,
+    "cluster-mixture": Mixture,
+    "history": History,
+    "stop": Stop,
     "covariates": Covariates,
     "covariate-model": CovariateModel,
     "factors": Factors,
@@ -102,6 +110,8 @@ def _read(archive: zipfile.ZipFile) -> tuple[Any, Recipe | None]:
     if not isinstance(content["model"], BaseEstimator) or not isinstance(content["recipe"], Recipe | None):
         raise ValueError("It holds no estimator.")
     check_is_fitted(content["model"])
+    if isinstance(model := content["model"], SparseGaussianMixture) and not hasattr(model, "fitted_"):
+        model._publish(clusters_from_format_1(model))
     return content["model"], content["recipe"]
 
 
