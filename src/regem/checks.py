@@ -1,4 +1,4 @@
-"""Checks of single options. Each failure is a ValueError that names the option and what it may be."""
+"""Checks of single options. Each failure is an InputError that names the option and what it may be."""
 
 import math
 from collections.abc import Collection
@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from regem.errors import Argument, InputError
+
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     value = value.item() if isinstance(value, np.generic) else value
     if not any(value is choice or (isinstance(value, str) and value == choice) for choice in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise InputError(Argument(name), f" must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def check_number(
@@ -26,9 +28,9 @@ def check_number(
     if not (least <= number <= most and math.isfinite(number)):
         bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         kind = ("'auto' or " if auto else "") + ("an integer" if integer else "a number")
-        raise ValueError(f"{name} must be {kind} {bounds}; got {value!r}.")
+        raise InputError(Argument(name), f" must be {kind} {bounds}; got {value!r}.")
 
 
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
+        raise InputError(Argument(name), f" must be True or False; got {value!r}.")

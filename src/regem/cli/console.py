@@ -63,12 +63,12 @@ def progress(quiet: bool) -> Iterator[None]:
 
 
 @contextmanager
-def warnings_as_lines(reword: Callable[[str], str]) -> Iterator[list[str]]:
+def warnings_as_lines(reword: Callable[[Warning | str], str]) -> Iterator[list[str]]:
     """Collect the warnings meant for users, and print each once when the block has ended well."""
     messages: list[str] = []
 
     def collect(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
-        text = reword(" ".join(str(message).split()))
+        text = " ".join(reword(message).split())
         if text not in messages and not issubclass(category, DeprecationWarning | FutureWarning):
             messages.append(text)
 

@@ -14,7 +14,8 @@ import regem
 from regem.cli import results
 from regem.cli.console import logger, progress
 from regem.cli.inputs import input_from, load_model, workers
-from regem.cli.wording import OPTIONS, in_users_terms
+from regem.cli.wording import as_option, in_users_terms
+from regem.errors import Argument, InputError
 from regem.io.dataset import ARGUMENTS, Dataset, read_for_fitting
 from regem.io.output import check_folder
 from regem.io.recipe import Choices
@@ -46,14 +47,14 @@ def _choices(given: SimpleNamespace, **particular: Any) -> Choices:
 def _start(given: SimpleNamespace, data: Dataset) -> dict[str, Any]:
     """The user's own start. It also settles the number of components, unless that is given."""
     if given.init is not None and given.init_model is not None:
-        raise ValueError("Give either --init or --init-model.")
+        raise InputError("Give either --init or --init-model.")
     if given.init is not None:
         return {"init": data.vectors["init"], "n_components": int(data.vectors["init"].max()) + 1}
     if given.init_model is None:
         return {}
     model, recipe = load_model(given.init_model)
     if recipe.features != data.recipe.features:
-        raise ValueError("--init-model was fitted to other columns, categories or transforms than these.")
+        raise InputError("--init-model was fitted to other columns, categories or transforms than these.")
     return {"init": model, "n_components": getattr(model, "n_components_", 1)}
 
 
@@ -71,14 +72,14 @@ def _parameters(given: SimpleNamespace, data: Dataset) -> dict[str, Any]:
 def _unsupported(kind: Any, parameters: dict[str, Any], data: Dataset) -> list[str]:
     """The options that an estimator does not take."""
     takes, fit_takes = inspect.signature(kind).parameters, inspect.signature(kind.fit).parameters
-    return [OPTIONS.get(name, name) for name in parameters if name not in takes] + [
+    return [as_option(Argument(name)) for name in parameters if name not in takes] + [
         f"--{role}" for role, argument in ARGUMENTS.items() if role in data.vectors and argument not in fit_takes
     ]
 
 
 def _build(kind: Any, parameters: dict[str, Any], data: Dataset, purpose: str) -> Any:
     if unsupported := _unsupported(kind, parameters, data):
-        raise ValueError(f"{' and '.join(unsupported)} cannot be used {purpose}.")
+        raise InputError(f"{' and '.join(unsupported)} cannot be used {purpose}.")
     return kind(**parameters)
 
 
@@ -101,7 +102,7 @@ def _regression(given: SimpleNamespace, data: Dataset) -> Any:
         del parameters["family"]
     if given.shape is not None or data.X.ndim == 3:
         if data.recipe.features.levels or (given.shape and math.prod(given.shape) != math.prod(data.X.shape[1:])):
-            raise ValueError(_shape_mismatch(given.shape, data))
+            raise InputError(_shape_mismatch(given.shape, data))
         return _build(regem.LowRankRegressionMixture, parameters, data, "with matrix covariates")
     if given.family is None and data.y is not None and (given.trials or set(np.unique(data.y)) == {0, 1}):
         # Normal noise would find the zeros and the ones to be two subgroups.
@@ -125,7 +126,7 @@ def _shape_mismatch(shape: Sequence[int], data: Dataset) -> str:
 
 def _clustering(given: SimpleNamespace, data: Dataset) -> Any:
     if data.X.ndim != 2:
-        raise ValueError(f"Clustering needs rows by features, but X has shape {data.X.shape}.")
+        raise InputError(f"Clustering needs rows by features, but X has shape {data.X.shape}.")
     if not given.transforms and wants_logarithm(data.X):
         data.notes.append(
             "The values look like raw counts or intensities, whose skew can hide clusters. Try --transform log1p."

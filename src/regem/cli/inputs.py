@@ -7,6 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from regem.errors import InputError
 from regem.io.dataset import DASK_INSTALL, Input
 from regem.io.encoding import Encoding
 from regem.io.layout import ReadOptions
@@ -62,12 +63,12 @@ def workers(address: str | None) -> Iterator[None]:
     try:
         client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
-        raise ValueError(f"No Dask scheduler answered at {address} within {CONNECT_SECONDS} seconds.") from error
+        raise InputError(f"No Dask scheduler answered at {address} within {CONNECT_SECONDS} seconds.") from error
     with client:
         try:
             client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         except TimeoutError as error:
-            raise ValueError(
+            raise InputError(
                 f"The Dask scheduler at {address} has no workers. Start one with 'dask worker'."
             ) from error
         yield

@@ -13,6 +13,8 @@ from sklearn.base import is_regressor
 from regem.cli import tables
 from regem.cli.console import logger
 from regem.cli.inputs import MODEL_FILE
+from regem.cli.wording import reword
+from regem.errors import FitWarning
 from regem.estimators.inference import Inference, infer
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
@@ -106,9 +108,9 @@ class Result:
         try:
             return infer(self.fitted, self.data.X, self.data.y, **self.data.row_arguments), []
         except ValueError as refusal:
-            note = f"The coefficients have no intervals. {refusal}"
+            note = FitWarning("The coefficients have no intervals. ", refusal)
             warnings.warn(note, stacklevel=1)
-            return None, [note]
+            return None, [reword(note, self.data)]
 
     def _tables(self, inference: Inference | None) -> dict[str, tables.Columns]:
         fitted, names = self.fitted, self.names

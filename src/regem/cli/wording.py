@@ -1,63 +1,70 @@
-"""The library's messages speak of arguments and of rows counted from 0. Here they speak of options and lines."""
+"""The library's messages name arguments, and rows counted from 0. Here they name options, columns and lines."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
+
+from regem.cli.commands import cluster, regress
 from regem.cli.console import warnings_as_lines
+from regem.errors import Argument, InputError, Message, Place, Setting
 from regem.io.dataset import ARGUMENTS, Dataset
 
-# The option that sets each of the estimators' parameters.
-OPTIONS = {
-    "alpha": "--alpha",
-    "covariance_type": "--covariance",
-    "covariates": "--adjust",
-    "equal_noise": "--equal-noise",
-    "family": "--family",
-    "gating_features": "--gating",
-    "init": "--init",
-    "max_iter": "--max-iter",
-    "n_components": "--components",
-    "n_factors": "--factors",
-    "n_init": "--starts",
-    "n_jobs": "--jobs",
-    "penalty": "--penalty",
-    "penalty_factors": "--keep",
-    "random_state": "--seed",
-    "robust": "--robust",
-    "shape": "--shape",
-    "shared_features": "--shared",
-    "standardize": "--standardize",
-    "symmetric": "--symmetric",
+_OPTIONS = {option.name: option for command in (regress, cluster) for option in command.params}
+# An argument is set by the option that stores its value under the same name, unless it is listed here.
+_OPTION_NAMES = {argument: role for role, argument in ARGUMENTS.items()} | {
+    "covariates": "adjust",
+    "gating_features": "gating",
+    "n_components": "components",
+    "penalty_factors": "keep",
+    "shared_features": "shared",
+    "y": "target",
 }
 
-_ROW = re.compile(r"row (\d+)(?:, column (\d+))? \(counting from 0\)")
-# A quoted name is the user's own text. A parameter is reworded where it cannot be an English word.
-_PARAMETER = re.compile(r"""(?<![\w=])'[^']*'|\b(\w+)=['"]?(\w+)['"]?|\b(\w+_\w+|alpha|^\w+)\b""")
+
+def as_option(argument: Argument) -> str:
+    """An argument or a setting as it is typed on the command line. One that has no option keeps its Python form."""
+    option = _OPTIONS.get(_OPTION_NAMES.get(argument.name, argument.name))
+    if not isinstance(option, click.Option):
+        return "the table" if argument.name == "X" else str(argument)
+    flag = option.opts[0]
+    if not isinstance(argument, Setting) or argument.value is True:
+        return flag
+    if argument.value is False:
+        return option.secondary_opts[0] if option.secondary_opts else f"no {flag}"
+    return f"{flag} {'none' if argument.value is None else argument.value}"
 
 
-def _as_option(match: re.Match[str]) -> str:
-    name, value = match[1] or match[3], match[2]
-    if name not in OPTIONS:
-        return match[0]
-    if value == "False":
-        return OPTIONS[name].replace("--", "--no-")
-    return OPTIONS[name] if value in (None, "True") else f"{OPTIONS[name]} {value.lower()}"
+def _as_place(place: Place, data: Dataset, column: str | None) -> str:
+    """A row alone is looked up in `column`, since the response may stand in another file than the features."""
+    words = []
+    if place.column is not None:
+        features = data.recipe.features
+        column = features.columns[features.owners()[place.column]]
+        words.append(f"column {features.feature_names()[place.column]!r}")
+    if place.row is not None:
+        words.insert(0, data.locate(place.row, column))
+    return ", ".join(words)
 
 
-def reword(message: str, data: Dataset) -> str:
-    """A message of the library, in the terms of the command line and of the user's file."""
-
-    def place(match: re.Match[str]) -> str:
-        column = f", column {data.recipe.features.feature_names()[int(match[2])]!r}" if match[2] else ""
-        return data.locate(int(match[1]), 0) + column
-
-    message = _ROW.sub(place, _PARAMETER.sub(_as_option, message))
-    subject, _, rest = message.partition(" ")
-    for role, argument in (ARGUMENTS | {"target": "y"}).items():
-        if subject == argument and role in data.recipe.roles:
-            return f"Column {data.recipe.roles[role]!r} (--{role}) {rest}"
-    return message
+def reword(message: BaseException | str, data: Dataset) -> str:
+    """An error or a warning of the library, in the terms of the command line and of the user's file."""
+    if not isinstance(message, Message):
+        return str(message)
+    text, column = "", None
+    for part in message.args:
+        if isinstance(part, Argument):
+            role = None if isinstance(part, Setting) else _OPTION_NAMES.get(part.name, part.name)
+            words = as_option(part)
+            if role in data.recipe.roles:
+                column = data.recipe.roles[role]
+                words = f"column {column!r} ({words})"
+            text += words[0].upper() + words[1:] if not text or text.endswith(". ") else words
+        elif isinstance(part, Place):
+            text += _as_place(part, data, column)
+        else:
+            text += reword(part, data)
+    return text
 
 
 @contextmanager
@@ -66,5 +73,5 @@ def in_users_terms(data: Dataset) -> Iterator[list[str]]:
     with warnings_as_lines(lambda message: reword(message, data)) as messages:
         try:
             yield messages
-        except ValueError as error:
-            raise ValueError(reword(str(error), data)) from error
+        except InputError as error:
+            raise InputError(reword(error, data)) from error

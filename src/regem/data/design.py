@@ -13,6 +13,7 @@ from regem.data.arithmetic import column_products, dense_pieces, row_products
 from regem.data.block import Block, Source, total
 from regem.data.moments import Moments
 from regem.data.storage import DenseStorage, Storage
+from regem.errors import Argument, InputError
 
 T = TypeVar("T")
 
@@ -78,10 +79,11 @@ class Design:
                 WORKING_ENTRIES, max(2 * SMALL_ENTRIES, WORKING_SHARE * self.shape[0] * self.shape[1])
             )
         if entries > WORKING_ENTRIES and self.storage.kind != DenseStorage.kind:
-            raise ValueError(
-                f"groups needs the selected columns in memory, and {self.shape[0]:,} rows of {width:,} columns are "
-                f"past the limit of {WORKING_ENTRIES:,} entries for {self.storage.kind}. Pass X as a NumPy array or a "
-                "memory map, or fit fewer rows."
+            raise InputError(
+                Argument("groups"),
+                f" needs the selected columns in memory, and {self.shape[0]:,} rows of {width:,} columns are "
+                f"past the limit of {WORKING_ENTRIES:,} entries for {self.storage.kind}. Fit fewer rows, or give the "
+                "data as a NumPy array or a .npy file.",
             )
         return True
 

@@ -9,6 +9,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.arithmetic import moment_sums
 from regem.data.storage import Storage
+from regem.errors import Argument, InputError, Place
 
 # Sums are taken about the median of this many rows, so that a large mean costs no precision.
 PILOT_ROWS = 9
@@ -78,7 +79,7 @@ def _checked_sums(storage: Storage, center: Array, *weights: Array) -> _Sums:
     if not finite.all():
         column = int(np.argmin(finite))
         _refuse(storage, column, np.isinf, "infinity")
-        raise ValueError(f"X has values too large to square in column {column} (counting from 0).")
+        raise InputError(Argument("X"), " has values too large to square in ", Place(column=column), ".")
     storage.holes = sums.holes
     return sums
 
@@ -100,4 +101,4 @@ def _pilot(storage: Storage, rows: Array) -> Array:
 def _refuse(storage: Storage, column: int, test: Callable[[Array], Array], what: str) -> None:
     found = test(storage.take(None, np.array([column])))
     if found.any():
-        raise ValueError(f"X has {what} at row {np.argmax(found)}, column {column} (counting from 0).")
+        raise InputError(Argument("X"), f" has {what} at ", Place(int(np.argmax(found)), column), ".")

@@ -13,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from regem.data.arithmetic import detached, is_on_device, namespace, to_numpy
 from regem.data.storage import DeviceStorage, Storage, as_storage
+from regem.errors import Argument, InputError
 
 
 def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
@@ -45,8 +46,10 @@ def _with_nan(X: Any) -> Any:
     return X
 
 
-def _not_numeric(column: Any) -> ValueError:
-    return ValueError(f"Column {column!r} of X is not numeric. Drop it, or encode it with get_dummies.")
+def _not_numeric(column: Any) -> InputError:
+    return InputError(
+        f"Column {column!r} of X is not numeric. Drop it, or encode it with pandas.get_dummies(X, drop_first=True)."
+    )
 
 
 def count_threads(n_jobs: Any) -> int:
@@ -57,14 +60,14 @@ def count_threads(n_jobs: Any) -> int:
     if n_jobs is None:
         return 1
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
+        raise InputError(Argument("n_jobs"), f" must be a number of threads, or -1 for all cores; got {n_jobs!r}.")
     cores = min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     return min(int(n_jobs), cores) if int(n_jobs) > 0 else max(1, cores + 1 + int(n_jobs))
 
 
 def _device_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: int) -> Storage:
     if "sparse" in str(getattr(X, "layout", "")):
-        raise ValueError("X is a sparse tensor, which regem cannot read. Pass a SciPy sparse matrix.")
+        raise InputError("X is a sparse tensor, which regem cannot read. Pass a SciPy sparse matrix.")
     _check_unread(estimator, X, reset, least_rows, namespace(X).isdtype(X.dtype, ("bool", "integral", "real floating")))
     return DeviceStorage(detached(X))
 
@@ -87,11 +90,12 @@ def _check_unread(
 ) -> None:
     """Check an array by its shape and type alone, since scikit-learn's checks would bring it into main memory."""
     if X.ndim != 2 or X.shape[0] < least_rows or X.shape[1] < 1:
-        raise ValueError(
-            f"X has shape {tuple(X.shape)}, but it needs two dimensions, {least_rows} or more rows and a column."
+        raise InputError(
+            Argument("X"),
+            f" has shape {tuple(X.shape)}, but it needs two dimensions, {least_rows} or more rows and a column.",
         )
     if not real:
-        raise ValueError(f"X must hold real numbers, but its type is {X.dtype}.")
+        raise InputError(Argument("X"), f" must hold real numbers, but its type is {X.dtype}.")
     validate_data(
         estimator, np.empty((1, X.shape[1])) if header is None else header, reset=reset, skip_check_array=True
     )
@@ -101,7 +105,7 @@ def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with its columns of Python objects, which may hold pd.NA or None, as floats."""
     kinds = frame.dtypes.to_numpy()
     if all(isinstance(kind, pd.SparseDtype) for kind in kinds) and any(kind.fill_value != 0 for kind in set(kinds)):
-        raise ValueError("X is a sparse data frame whose fill value is not 0. Pass X.sparse.to_dense().")
+        raise InputError("X is a sparse data frame whose fill value is not 0. Pass X.sparse.to_dense().")
     other = {kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind)}
     if not other:
         return frame

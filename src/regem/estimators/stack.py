@@ -12,6 +12,7 @@ from regem.data.design import SMALL_ENTRIES
 from regem.data.matrices import StackStorage
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
+from regem.errors import Argument, InputError
 from regem.estimators.matrix import validate_matrix
 
 
@@ -22,10 +23,15 @@ def validate_stack(
     X = stacked(X)
     found = tuple(np.shape(X)[1:])
     if len(found) > 2:
-        raise ValueError(f"X has shape {np.shape(X)}, but it must be (n, p1, p2), or (n, p1·p2) with shape=.")
+        raise InputError(
+            Argument("X"),
+            f" has shape {np.shape(X)}, but it must be (n, p1, p2), or (n, p1·p2) with ",
+            Argument("shape"),
+            ".",
+        )
     # At prediction, column vectors of the wrong length get scikit-learn's usual message.
     if expected and (len(found) == 2 or reset or expected[1] > 1):
-        _require_shape(found, expected, "shape is" if reset else "the model was fitted on")
+        _require_shape(found, expected, (Argument("shape"), " is") if reset else ("the model was fitted on",))
     if len(found) == 2:
         return _flattened(estimator, X, reset), found
     storage = validate_matrix(estimator, X, reset)
@@ -35,10 +41,11 @@ def validate_stack(
 def require_complete(storage: Storage, shape: tuple[int, int]) -> None:
     try:
         require_finite(storage, allow_nan=False)
-    except ValueError as error:
-        raise ValueError(
-            f"{error} Columns count the entries of a {shape} matrix row by row. A low-rank fit needs complete, "
-            "finite matrices: correct that entry, or leave its matrix out."
+    except InputError as error:
+        raise InputError(
+            error,
+            f" Columns count the entries of a {shape} matrix row by row. A low-rank fit needs complete, "
+            "finite matrices: correct that entry, or leave its matrix out.",
         ) from None
 
 
@@ -52,10 +59,10 @@ def stacked(X: Any) -> Any:
     try:
         shapes = [np.shape(item) for item in items]
     except ValueError:
-        raise ValueError("X is ragged: the rows of one of its matrices differ in length.") from None
+        raise InputError("X is ragged: the rows of one of its matrices differ in length.") from None
     for row, shape in enumerate(shapes):
         if shape != shapes[0]:
-            raise ValueError(f"X is ragged: item 0 has shape {shapes[0]}, but item {row} has shape {shape}.")
+            raise InputError(f"X is ragged: item 0 has shape {shapes[0]}, but item {row} has shape {shape}.")
     return np.array(items)
 
 
@@ -63,16 +70,18 @@ def checked_shape(shape: Any) -> tuple[int, int] | None:
     if shape is None:
         return None
     if np.shape(shape) != (2,) or not all(isinstance(side, Integral) and int(side) > 0 for side in shape):
-        raise ValueError(f"shape must be two positive integers, such as (8, 16); got {shape!r}.")
+        raise InputError(Argument("shape"), f" must be two positive integers, such as (8, 16); got {shape!r}.")
     return int(shape[0]), int(shape[1])
 
 
-def _require_shape(found: tuple[int, ...], expected: tuple[int, int], source: str) -> None:
+def _require_shape(found: tuple[int, ...], expected: tuple[int, int], source: tuple[Argument | str, ...]) -> None:
     size = expected[0] * expected[1]
     if len(found) == 2 and found != tuple(expected):
-        raise ValueError(f"X has matrices of shape {found}, but {source} {tuple(expected)}.")
+        raise InputError(Argument("X"), f" has matrices of shape {found}, but ", *source, f" {tuple(expected)}.")
     if len(found) == 1 and found[0] != size:
-        raise ValueError(f"X has {found[0]} columns, but {source} {tuple(expected)}, which needs {size}.")
+        raise InputError(
+            Argument("X"), f" has {found[0]} columns, but ", *source, f" {tuple(expected)}, which needs {size}."
+        )
 
 
 def _flattened(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regem.arrays import Array
+from regem.errors import Argument, InputError, Place
 from regem.regression.layout import Structure
 
 
@@ -45,9 +46,10 @@ def _factors(estimator: Any) -> Array | None:
     else:
         factors = np.array(given, dtype=np.float64)
     if factors.shape != (n_columns,):
-        raise ValueError(f"penalty_factors has shape {factors.shape}, but X has {n_columns} columns.")
+        raise InputError(Argument("penalty_factors"), f" has shape {factors.shape}, but X has {n_columns} columns.")
     if not (factors >= 0).all():
-        raise ValueError(f"penalty_factors is negative or NaN for column {np.argmin(factors >= 0)} (counting from 0).")
+        place = Place(column=int(np.argmin(factors >= 0)))
+        raise InputError(Argument("penalty_factors"), " is negative or NaN for ", place, ".")
     return factors
 
 
@@ -59,13 +61,13 @@ def _groups(estimator: Any) -> Array | None:
     lists = list(given.values() if isinstance(given, Mapping) else given)
     if not all(np.ndim(item) for item in lists):
         if len(lists) != n_columns:
-            raise ValueError(f"feature_groups has {len(lists)} labels, but X has {n_columns} columns.")
+            raise InputError(Argument("feature_groups"), f" has {len(lists)} labels, but X has {n_columns} columns.")
         return pd.factorize(np.array(lists, dtype=object), use_na_sentinel=False)[0]
     labels = np.arange(n_columns)
     for number, columns in enumerate(lists):
         positions = _positions("feature_groups", columns, estimator)
         if (labels[positions] >= n_columns).any():
-            raise ValueError(f"feature_groups puts a column of {list(columns)} in two groups.")
+            raise InputError(Argument("feature_groups"), f" puts a column of {list(columns)} in two groups.")
         labels[positions] = n_columns + number
     return pd.factorize(labels)[0]
 
@@ -85,5 +87,5 @@ def _positions(name: str, columns: Any, estimator: Any) -> Array:
             positions.append(int(column) % n_columns)
         else:
             reason = "X has no column names" if isinstance(column, str) and not known else "X has no such column"
-            raise ValueError(f"{name} names the column {column!r}, but {reason}.")
+            raise InputError(Argument(name), f" names the column {column!r}, but {reason}.")
     return np.array(positions, dtype=np.intp)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.io
 import scipy.sparse
 
+from regem.errors import InputError
 from regem.io import limits
 from regem.io.table import quoted
 
@@ -22,13 +23,13 @@ def read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     with archive.open(name) as member:
         read_header = _HEADER_READERS.get(np.lib.format.read_magic(member))
         if read_header is None:
-            raise ValueError(f"Array {name!r} is in an unknown version of NumPy's format.")
+            raise InputError(f"Array {name!r} is in an unknown version of NumPy's format.")
         shape, _, dtype = read_header(member)
         if dtype.hasobject:
-            raise ValueError(f"Array {name!r} is ragged or holds Python objects. Save numbers or text of one shape.")
+            raise InputError(f"Array {name!r} is ragged or holds Python objects. Save numbers or text of one shape.")
         # Only a member that is read to its end has its checksum tested.
         if member.tell() + math.prod(shape) * max(dtype.itemsize, 1) != archive.getinfo(name).file_size:
-            raise ValueError(f"Array {name!r} is cut off or damaged.")
+            raise InputError(f"Array {name!r} is cut off or damaged.")
         member.seek(0)
         return np.lib.format.read_array(member, allow_pickle=False)
 
@@ -42,7 +43,7 @@ def _read_npz(path: Path) -> tuple[Any, dict[str, np.ndarray]]:
         arrays = {name.removesuffix(".npy"): read_member(archive, name) for name in archive.namelist()}
     matrices = [name for name in arrays if name in ("X", "x")] or [name for name in arrays if arrays[name].ndim > 1]
     if len(matrices) != 1:
-        raise ValueError(f"The file needs one matrix, or one named X. It holds {quoted(arrays) or 'nothing'}.")
+        raise InputError(f"The file needs one matrix, or one named X. It holds {quoted(arrays) or 'nothing'}.")
     return arrays.pop(matrices[0]), arrays
 
 
@@ -63,7 +64,7 @@ def read_arrays(path: Path, transpose: bool) -> tuple[Any, dict[str, np.ndarray]
         limits.CELLS.check(entries, "The matrix")
         matrix = scipy.io.mmread(path)
     if matrix.ndim not in (2, 3) or matrix.dtype.kind not in "biuf" or 0 in matrix.shape:
-        raise ValueError(f"X must hold real numbers in 2 or 3 dimensions, not {matrix.dtype} of shape {matrix.shape}.")
+        raise InputError(f"X must hold real numbers in 2 or 3 dimensions, not {matrix.dtype} of shape {matrix.shape}.")
     if transpose:
         matrix = matrix.T if matrix.ndim == 2 else np.moveaxis(matrix, -1, 0)
     _check_shape(matrix.shape)

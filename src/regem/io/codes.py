@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from regem.errors import InputError
 from regem.io.table import Table
 
 CODES = [-9, *(sign * nines for sign in (-1, 1) for nines in (99, 999, 999.9, 9999, 99999, 999999))]
@@ -22,7 +23,7 @@ def refuse_codes(table: Table, columns: Sequence[int]) -> None:
             values, code = table.numbers[:, column], ends[column]
             coded, others = values == code, values[np.isfinite(values) & (values != code)]
             if coded.sum() > 1 and len(others) and 0 < RANGES_APART * np.ptp(others) < np.abs(others - code).min():
-                raise ValueError(
+                raise InputError(
                     f"{table.describe(int(coded.argmax()), column)} and in {coded.sum() - 1:,} more of its cells, far "
                     f"from its other values ({others.min():g} to {others.max():g}). If that means no value, pass "
                     f"--missing {code:g}. If it is a real value, pass --missing {NO_CODES}."

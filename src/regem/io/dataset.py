@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from regem.errors import InputError
 from regem.io import limits, parquet
 from regem.io.codes import NO_CODES, refuse_codes
 from regem.io.encoding import NOT_NUMBERS_ADVICE, Encoding, level_codes, numbers, respelled
@@ -55,7 +56,7 @@ class Dataset:
     notes : list of str
         How the table was prepared, in sentences.
     locate : callable
-        Says where in the file a row of X and a column of the table are.
+        Says where in the files a row of X is, in the column of a given name if there is one.
     singled_out : dict of boolean ndarray
         For each option that requires columns, which features come from them.
     """
@@ -67,7 +68,7 @@ class Dataset:
     carried: dict[str, list[str]]
     recipe: Recipe
     notes: list[str]
-    locate: Callable[[int, int], str]
+    locate: Callable[[int, str | None], str]
     singled_out: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
@@ -101,7 +102,7 @@ def _partitions(given: Input) -> Partitions | None:
     is_parquet = given.path.is_dir() or given.path.suffix.lower() in parquet.SUFFIXES
     if not is_parquet or given.options.transpose or given.options.skip or given.samples:
         if given.on_workers:
-            raise ValueError("--scheduler needs a folder of Parquet files, and no --transpose, --skip or --samples.")
+            raise InputError("--scheduler needs a folder of Parquet files, and no --transpose, --skip or --samples.")
         return None
     if not (given.on_workers or given.path.is_dir()):
         return None
@@ -118,7 +119,7 @@ def _rows_with_response(table: Table, recipe: Recipe) -> np.ndarray:
         return np.ones(len(table), bool)
     used = ~np.isnan(recipe.vector(table, "target"))
     if not used.any():
-        raise ValueError(f"The response {recipe.roles['target']!r} has no values.")
+        raise InputError(f"The response {recipe.roles['target']!r} has no values.")
     return used
 
 
@@ -196,7 +197,7 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
         _carried(table, recipe),
         recipe,
         _notes(table, recipe, used),
-        kept.table.locate,
+        lambda row, name: kept.table.locate(row, (name and kept.table.position(name)) or 0),
     )
 
 
@@ -212,7 +213,7 @@ def read_for_fitting(given: Input, choices: Choices) -> Dataset:
 
     data = _read(given, [] if given.samples else list(choices.roles.values()), recipe_for, training=True)
     if data.X.shape[0] < 2:
-        raise ValueError("Only one row can be fitted, and a fit needs several. If the file has more, see --transpose.")
+        raise InputError("Only one row can be fitted, and a fit needs several. If the file has more, see --transpose.")
     features = data.recipe.features
     masks = {option: np.isin(features.columns, list(names))[features.owners()] for option, names in required.items()}
     return replace(data, notes=data.notes + describe(data.recipe), singled_out=masks)
@@ -237,7 +238,7 @@ def read_for_prediction(given: Input, recipe: Recipe) -> Dataset:
             others |= {table.position(name) for name in recipe.roles.values()}
             columns = [table.names[column] for column in range(source.n_own) if column not in others]
             if len(columns) != len(features.columns):
-                raise ValueError(
+                raise InputError(
                     f"The model's {counted(len(features.columns), 'feature')} have no names, and are matched by "
                     f"position. The file has {len(columns):,}."
                 )

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from regem.errors import InputError
 from regem.io import limits
 from regem.io.layout import HEAD_ROWS, ReadOptions, find_header, numbers_in, table_from_cells
 from regem.io.numbers import occurs
@@ -48,12 +49,12 @@ def _read_text(path: Path, encoding: str) -> bytes:
     try:
         return content.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
-        raise ValueError(
+        raise InputError(
             f"The file is not {encoding} text. Name its encoding with --encoding: Excel on Windows saves "
             "CSV as cp1252, and 'Unicode Text' as utf-16."
         ) from error
     except LookupError as error:
-        raise ValueError(f"--encoding {encoding} is not a known text encoding.") from error
+        raise InputError(f"--encoding {encoding} is not a known text encoding.") from error
 
 
 def _head(text: bytes, delimiter: str) -> tuple[list[list[str]], list[int]]:
@@ -139,7 +140,7 @@ def _fit_row(text: str, delimiter: str, width: int, line: int, is_below_data: bo
     elif is_below_data and len(fields) < width and " " in fields[0].strip() and not len(numbers_in(fields)):
         return [text] + [""] * (width - 1)
     cause = "A field that holds the delimiter needs quotes." if len(fields) > width else "Is a field or a quote lost?"
-    raise ValueError(f"Line {line} has {counted(len(fields), 'field')}, but the table has {width:,} columns. {cause}")
+    raise InputError(f"Line {line} has {counted(len(fields), 'field')}, but the table has {width:,} columns. {cause}")
 
 
 def _line_numbers(cells: pa.Array, regular: np.ndarray, width: int, first_line: int, delimiter: str) -> np.ndarray:
@@ -153,7 +154,7 @@ def _line_numbers(cells: pa.Array, regular: np.ndarray, width: int, first_line: 
     for at in np.flatnonzero(in_cells):
         swallowed = [line for line in cells[at].as_py().splitlines()[1:] if line]
         if swallowed and all(line.count(delimiter) >= width - 1 for line in swallowed[:-1] or swallowed):
-            raise ValueError(f"A quote opens at line {lines[regular][at % regular.sum()]} and swallows the next rows.")
+            raise InputError(f"A quote opens at line {lines[regular][at % regular.sum()]} and swallows the next rows.")
     return lines
 
 
@@ -173,7 +174,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     """Read a table of delimited text, which may be gzipped."""
     text = _read_text(path, options.encoding)
     if b"\0" in text[:HEAD_CHARACTERS]:
-        raise ValueError(f"The file is not {options.encoding} text. If it is text, name its encoding with --encoding.")
+        raise InputError(f"The file is not {options.encoding} text. If it is text, name its encoding with --encoding.")
     if text.startswith(b"!Series_"):
         text = _GEO_LINE.sub(b"", text)
     elif _is_padded(text):
@@ -183,7 +184,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
     position = find_header(head, options.header_row)
     start = 0 if position is None else position + 1
     if not any(any(row) for row in head[start:]):
-        raise ValueError("The file has no rows of data.")
+        raise InputError("The file has no rows of data.")
     header = None if position is None else _full_header(head[position], head[start:])
     width = _usual_width(head)[0] if header is None else len(header)
     limits.COLUMNS.check(width, "The table")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regem.errors import InputError
 from regem.io import limits
 from regem.io.table import Table, quoted, tidy, unique_names
 from regem.io.transforms import transform
@@ -53,13 +54,13 @@ def numbers(table: Table, columns: Sequence[int], advice: str = "") -> np.ndarra
         row, column = np.unravel_index(words.argmax(), words.shape)
         count = words[:, column].sum()
         others = f" ({count:,} of its cells are not)" if count > 1 else ""
-        raise ValueError(
+        raise InputError(
             f"{table.describe(int(row), at[column])}, which is not a number{others}. "
             f"Correct it, or pass it to --missing if it means no value.{advice}"
         )
     if (infinite := np.isinf(values)).any():
         row, column = np.unravel_index(infinite.argmax(), infinite.shape)
-        raise ValueError(f"{table.describe(int(row), at[column])}, which is not finite. Correct it or leave it empty.")
+        raise InputError(f"{table.describe(int(row), at[column])}, which is not finite. Correct it or leave it empty.")
     return values
 
 
@@ -73,7 +74,7 @@ def level_codes(table: Table, column: int, levels: Sequence[str]) -> np.ndarray:
         spellings = (_key(label), label.removesuffix(".0"), f"{label}.0")
         code = next((codes[spelling] for spelling in spellings if spelling in codes), None)
         if code is None:
-            raise ValueError(
+            raise InputError(
                 f"{table.describe(cells.index(label), column)}, a category that the model has not seen. "
                 f"It knows {quoted(levels)}. Correct it or leave it empty."
             )
@@ -128,9 +129,9 @@ class Encoding(NamedTuple):
             if column is None or (table.names[column] != name and table.names[column] in known)
         ]
         if absent:
-            raise ValueError(f"The model needs columns that the file lacks: {quoted(absent)}.")
+            raise InputError(f"The model needs columns that the file lacks: {quoted(absent)}.")
         if twice := [name for name in table.repeated if name in known and f"{name} (2)" not in known]:
-            raise ValueError(f"The file has more than one column named {quoted(twice)}. Rename or delete the others.")
+            raise InputError(f"The file has more than one column named {quoted(twice)}. Rename or delete the others.")
         return np.array(found, int)
 
     def apply(self, table: Table) -> np.ndarray:

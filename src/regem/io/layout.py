@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regem.errors import InputError
 from regem.io.numbers import blank_marked, decimal_mark, parse_numbers
 from regem.io.table import Table, quoted
 
@@ -62,11 +63,11 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int | 
         return None
     if header_row is not None:
         if header_row > len(head):
-            raise ValueError(f"--header-row {header_row} is beyond the {len(head)} rows where a header can be.")
+            raise InputError(f"--header-row {header_row} is beyond the {len(head)} rows where a header can be.")
         return header_row - 1
     filled = [_filled(row) for row in head]
     if not any(filled):
-        raise ValueError("The file is empty.")
+        raise InputError("The file is empty.")
     # An upper quartile, so that neither one overlong row nor rows with holes set the table's width.
     width = np.quantile([count for count in filled if count], 0.75, method="higher")
     wide = [i for i, count in enumerate(filled) if count and 2 * (count + (not head[i][0].strip())) > width]
@@ -79,7 +80,7 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int | 
             break
         header = following
     if _looks_like_data(head[header]):
-        raise ValueError(
+        raise InputError(
             f"Row {header + 1} holds numbers where column names are expected. Pass --header-row 0 if the file "
             f"has no header, or --header-row {header + 1} if these are the names."
         )
@@ -125,7 +126,7 @@ def table_from_cells(
     """
     n_rows = len(lines)
     if n_rows == 0:
-        raise ValueError("The file has no rows of data.")
+        raise InputError("The file has no rows of data.")
     cells = pc.utf8_trim_whitespace(cells)
     typed = cells if stored_numbers is None else pc.if_else(np.isnan(stored_numbers), cells, "")
     mark = options.decimal or decimal_mark(typed, comma_is_usual, lambda at: f"{line_word} {lines[at % n_rows]}")
@@ -144,7 +145,7 @@ def table_from_cells(
 
     rows = np.flatnonzero(filled.any(axis=1))
     if len(rows) == 0:
-        raise ValueError("The file has no rows of data.")
+        raise InputError("The file has no rows of data.")
     end = _end_of_data(table, filled, rows)
     if end < len(rows):
         labels = table.spell(rows[end:], filled[rows[end:]].argmax(axis=1))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from regem.errors import InputError
+
 
 class Limit(NamedTuple):
     """An upper bound, with what it counts and what to do about input beyond it."""
@@ -13,7 +15,7 @@ class Limit(NamedTuple):
     def check(self, amount: int, subject: str) -> None:
         """Refuse `subject` if `amount` is beyond the bound."""
         if amount > self.most:
-            raise ValueError(f"{subject} is over the limit of {self.most:,} {self.unit}. {self.advice}")
+            raise InputError(f"{subject} is over the limit of {self.most:,} {self.unit}. {self.advice}")
 
 
 _USE_ARRAYS = "Save the numbers as .npy, which is read from disk as needed, or as a sparse .npz."

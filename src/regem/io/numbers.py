@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from regem.errors import InputError
+
 MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", ".", "?")
 NAMED_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf}
 
@@ -58,7 +60,7 @@ def decimal_mark(cells: pa.Array, comma_is_usual: bool, locate: Callable[[int], 
     points, commas = np.sum(point & ~comma), np.sum(comma & ~point)
     if points == commas == 0 and point.any():
         first = int(marked[point.argmax()])
-        raise ValueError(
+        raise InputError(
             f"{cells[first].as_py()!r} at {locate(first)} has either a decimal mark or a thousands separator. "
             "Say which is the decimal mark, with --decimal point or --decimal comma."
         )

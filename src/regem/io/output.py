@@ -11,6 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from regem.errors import InputError
 from regem.io.table import quoted
 
 # A spreadsheet runs a cell that starts with one of these, unless it is just a number. Where the list separator
@@ -42,16 +43,16 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 def _spare(inputs: Collection[Path], path: Path) -> None:
     if path.exists() and any(path.samefile(source) for source in inputs):
-        raise ValueError(f"--out would replace the input {str(path)!r}. Choose another --out.")
+        raise InputError(f"--out would replace the input {str(path)!r}. Choose another --out.")
 
 
 def check_file(path: Path, overwrite: bool, inputs: Collection[Path] = ()) -> None:
     """Refuse, before the work, to replace a file unasked, or an input at all."""
     _spare(inputs, path)
     if path.exists() and not path.is_file():
-        raise ValueError(f"--out needs the name of a file, such as predictions.csv, but {str(path)!r} is none.")
+        raise InputError(f"--out needs the name of a file, such as predictions.csv, but {str(path)!r} is none.")
     if path.exists() and not overwrite:
-        raise ValueError(f"{str(path)!r} already exists. Choose another --out, or pass --overwrite.")
+        raise InputError(f"{str(path)!r} already exists. Choose another --out, or pass --overwrite.")
 
 
 def check_folder(folder: Path, names: Collection[str], overwrite: bool, inputs: Collection[Path] = ()) -> None:
@@ -60,11 +61,11 @@ def check_folder(folder: Path, names: Collection[str], overwrite: bool, inputs: 
         _spare(inputs, folder / name)
     existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not existing.is_dir():
-        raise ValueError(f"--out needs a folder, but {str(existing)!r} is a file.")
+        raise InputError(f"--out needs a folder, but {str(existing)!r} is a file.")
     with _staging(existing):
         earlier = [name for name in names if (folder / name).exists() or (folder / name).is_symlink()]
     if earlier and not overwrite:
-        raise ValueError(f"{str(folder)!r} already holds {quoted(earlier)}. Choose another --out, or pass --overwrite.")
+        raise InputError(f"{str(folder)!r} already holds {quoted(earlier)}. Choose another --out, or pass --overwrite.")
 
 
 @contextmanager

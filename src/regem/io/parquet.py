@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from regem.errors import InputError
 from regem.io import limits
 from regem.io.numbers import blank_marked, parse_numbers
 from regem.io.table import Table, quoted
@@ -23,7 +24,7 @@ def parquet_files(path: Path) -> list[Path]:
         file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and not file.name.startswith((".", "_"))
     ]
     if not files:
-        raise ValueError("The folder holds no .parquet files.")
+        raise InputError("The folder holds no .parquet files.")
     return sorted(files, key=lambda file: (len(file.name), file.name))
 
 
@@ -50,7 +51,7 @@ def table_from_arrow(source: pa.Table, missing: Sequence[str] = ()) -> Table:
         try:
             return pc.utf8_trim_whitespace(columns[column].cast(pa.string()).fill_null("")).combine_chunks()
         except pa.ArrowException as error:
-            raise ValueError(f"Column {header[column]!r} holds {kinds[column]}, not numbers or text.") from error
+            raise InputError(f"Column {header[column]!r} holds {kinds[column]}, not numbers or text.") from error
 
     numeric = {kind: _is_number(kind) for kind in set(kinds)}
     for j, kind in enumerate(kinds):
@@ -84,8 +85,8 @@ def read_parquet(path: Path, missing: Sequence[str] = (), columns: Sequence[str]
             limits.CELLS.check(cells, "The table")
             parts.append(part.read(columns, use_threads=False))
         if len(parts) > 1 and (odd := set(parts[0].column_names) ^ set(parts[-1].column_names)):
-            raise ValueError(f"{file.name} and the files before it differ in the columns {quoted(sorted(odd))}.")
+            raise InputError(f"{file.name} and the files before it differ in the columns {quoted(sorted(odd))}.")
     whole = parts[0] if len(parts) == 1 else pa.concat_tables(parts, promote_options="permissive")
     if cells == 0 and columns is None:
-        raise ValueError("The file has no rows of data.")
+        raise InputError("The file has no rows of data.")
     return table_from_arrow(whole, missing)

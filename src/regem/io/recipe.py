@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regem.errors import InputError
 from regem.io.encoding import MISSING_LEVEL, NOT_NUMBERS_ADVICE, Encoding, labels, level_codes, numbers
 from regem.io.identifiers import find_identifiers, holds_measurements, names_features
 from regem.io.source import Source
@@ -38,7 +39,7 @@ def find_role(table: Table, role: str, name: str) -> int:
     """The one column that plays a role."""
     column = table.find(name, f"--{role}")
     if table.names[column] in table.repeated:
-        raise ValueError(f"More than one column is named {table.names[column]!r}. Rename or delete the others.")
+        raise InputError(f"More than one column is named {table.names[column]!r}. Rename or delete the others.")
     return column
 
 
@@ -89,7 +90,7 @@ class Recipe(NamedTuple):
         names, shape = self.features.columns, source.matrix.shape
         if self.named or math.prod(shape[1:]) != len(names):
             needs = f"a table with the columns {quoted(names)}" if self.named else counted(len(names), "column")
-            raise ValueError(f"The model needs {needs}, but the file holds a matrix of shape {shape}.")
+            raise InputError(f"The model needs {needs}, but the file holds a matrix of shape {shape}.")
         return transform(
             source.matrix,
             self.features.transforms,
@@ -101,7 +102,7 @@ class Recipe(NamedTuple):
         column = find_role(table, role, self.roles[role])
         if role != "target" and (holes := table.missing(column)).any():
             place = table.locate(int(holes.argmax()), column)
-            raise ValueError(f"Column {table.names[column]!r}, given to --{role}, has no value at {place}.")
+            raise InputError(f"Column {table.names[column]!r}, given to --{role}, has no value at {place}.")
         if role in ("groups", "init"):
             return np.unique(labels(table, column), return_inverse=True)[1]
         if role == "target" and self.target_levels:
@@ -120,7 +121,7 @@ def _target_levels(table: Table, column: int) -> list[str]:
         return []
     levels = sorted(set(labels(table, column)) - {MISSING_LEVEL}, key=str.casefold)
     if len(levels) != 2:
-        raise ValueError(f"The response {table.names[column]!r} holds text ({quoted(levels)}). It must hold numbers.")
+        raise InputError(f"The response {table.names[column]!r} holds text ({quoted(levels)}). It must hold numbers.")
     return levels
 
 
@@ -158,26 +159,26 @@ def _required(table: Table, choices: Choices, taken: set[int]) -> set[int]:
     for option, entries in choices.required.items():
         required.update(columns := select(table, entries, option))
         if clash := [table.names[column] for column in columns if column in taken]:
-            raise ValueError(f"--{option} names {quoted(clash)}, which another option takes out of the features.")
+            raise InputError(f"--{option} names {quoted(clash)}, which another option takes out of the features.")
     return required
 
 
 def _features(source: Source, columns: set[int], categorical: set[int], choices: Choices) -> Encoding:
     if source.matrix is not None:
         if columns or choices.drop:
-            raise ValueError("A file of arrays is fitted as it is. To choose or add columns, save it as a table.")
+            raise InputError("A file of arrays is fitted as it is. To choose or add columns, save it as a table.")
         names = matrix_names(source.matrix.shape[1:])
         if choices.feature_names and len(choices.feature_names) != len(names):
-            raise ValueError(
+            raise InputError(
                 f"--names has {counted(len(choices.feature_names), 'line')}, but the matrix has {len(names):,} "
                 "features. If its features are in the rows, pass --transpose."
             )
         return Encoding(list(choices.feature_names or names), {}, list(choices.transforms))
     if choices.feature_names:
-        raise ValueError("--names is for a file of arrays. A table's names are in its header.")
+        raise InputError("--names is for a file of arrays. A table's names are in its header.")
     features = Encoding.learn(source.table, sorted(columns), categorical, choices.transforms)
     if not len(features.owners()):
-        raise ValueError(
+        raise InputError(
             f"No column is left to fit. The file's columns were read as {quoted(source.table.names)}; "
             "if that is wrong, see --delimiter, --header-row and --columns."
         )

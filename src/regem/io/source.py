@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError
 
+from regem.errors import InputError
 from regem.io import arrays, parquet, workbook
 from regem.io.delimited import read_delimited
 from regem.io.identifiers import find_identifiers
@@ -62,15 +63,15 @@ class Source:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn every failure to read `path` into a ValueError that names it."""
+    """Turn every failure to read `path` into an InputError that names it."""
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:
-        raise ValueError(f"{path}: {error.strerror or error}.") from error
+        raise InputError(f"{path}: {error.strerror or error}.") from error
     except _DAMAGE as error:
-        raise ValueError(f"{path} is damaged, or is not the kind of file that its name says ({error}).") from error
+        raise InputError(f"{path} is damaged, or is not the kind of file that its name says ({error}).") from error
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}") from error
 
 
 def read_table(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Table:
@@ -82,7 +83,7 @@ def read_table(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> 
         elif suffix in workbook.SUFFIXES:
             table = workbook.read_workbook(path, options, wanted)
         elif suffix in _FOREIGN_SUFFIXES:
-            raise ValueError(f"regem does not read {suffix} files. Unpack or export the table as CSV or Parquet.")
+            raise InputError(f"regem does not read {suffix} files. Unpack or export the table as CSV or Parquet.")
         else:
             table = read_delimited(path, options)
         if options.skip:
@@ -94,7 +95,7 @@ def _table_beside(vectors: dict[str, np.ndarray], n_rows: int) -> Table:
     """The arrays of an .npz file that have a value for each row."""
     columns = {name: array.ravel() for name, array in vectors.items() if array.size == n_rows and array.ndim}
     if "y" in vectors and "y" not in columns:
-        raise ValueError(f"X has {counted(n_rows, 'row')}, but y has shape {vectors['y'].shape}.")
+        raise InputError(f"X has {counted(n_rows, 'row')}, but y has shape {vectors['y'].shape}.")
     # The numbered column gives the table its length when there is no other.
     return parquet.table_from_arrow(pa.table([np.arange(n_rows), *columns.values()], ["", *columns])).take(
         columns=np.arange(len(columns)) + 1
@@ -113,16 +114,16 @@ def _aligned(table: Table, samples: Table) -> Table:
             if 2 * len(absent) >= len(wanted):
                 continue
             if absent:
-                raise ValueError(f"It has no row for the samples {quoted(absent)}.")
+                raise InputError(f"It has no row for the samples {quoted(absent)}.")
             if len(rows) < len(samples):
-                raise ValueError(f"Its column {samples.names[key]!r} lists a sample more than once.")
+                raise InputError(f"Its column {samples.names[key]!r} lists a sample more than once.")
             others = np.delete(np.arange(len(samples.names)), key)
             note = f"The sample sheet was matched to the data by its column {samples.names[key]!r}."
             return samples.take(np.array([rows[name] for name in wanted]), others).noting(note)
     if names and find_identifiers(samples):
-        raise ValueError(f"None of its columns holds the data's sample names, {quoted(table.text(names[0]))}.")
+        raise InputError(f"None of its columns holds the data's sample names, {quoted(table.text(names[0]))}.")
     if len(samples) != len(table):
-        raise ValueError(f"It has {counted(len(samples), 'row')}, and the data has {len(table):,}.")
+        raise InputError(f"It has {counted(len(samples), 'row')}, and the data has {len(table):,}.")
     return samples.noting("The sample sheet was matched to the data by the order of its rows.")
 
 
@@ -148,8 +149,8 @@ def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) ->
         return Source(table, len(table.names))
     with reading(path):
         if options.missing:
-            raise ValueError("--missing applies to tables. In an array, NaN marks a missing value.")
+            raise InputError("--missing applies to tables. In an array, NaN marks a missing value.")
         if options.skip:
-            raise ValueError("--skip applies to tables. A file of arrays is fitted as it is.")
+            raise InputError("--skip applies to tables. A file of arrays is fitted as it is.")
         matrix, vectors = arrays.read_arrays(path, options.transpose)
         return Source(_table_beside(vectors, matrix.shape[0]), 0, matrix)

@@ -14,6 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
+from regem.errors import InputError
 from regem.io import limits
 
 # How many names a message lists before it counts the rest.
@@ -127,7 +128,7 @@ class Table:
             return self._exact[name]
         columns = self._loose.get(_loose(name), [])
         if len(columns) > 1:
-            raise ValueError(f"{name!r} could be any of the columns {quoted(self.names[j] for j in columns)}.")
+            raise InputError(f"{name!r} could be any of the columns {quoted(self.names[j] for j in columns)}.")
         return columns[0] if columns else None
 
     def find(self, name: str, purpose: str) -> int:
@@ -135,15 +136,15 @@ class Table:
         column = self.position(name)
         if column is None:
             if self.names and name in self.text(0):
-                raise ValueError(f"{name!r}, for {purpose}, names a row. {self.row_advice}")
+                raise InputError(f"{name!r}, for {purpose}, names a row. {self.row_advice}")
             if len(self) and name in self.spell(np.zeros(len(self.names), int), np.arange(len(self.names))):
-                raise ValueError(
+                raise InputError(
                     f"{name!r}, for {purpose}, is not in the header but at {self.locate(0, 0)}. "
                     "If the column names are there, say so with --header-row."
                 )
             close = difflib.get_close_matches(name, self.names, n=3)
             hint = f"Did you mean {quoted(close)}?" if close else f"The columns are {quoted(self.names) or 'unnamed'}."
-            raise ValueError(f"There is no column {name!r} for {purpose}. {hint}")
+            raise InputError(f"There is no column {name!r} for {purpose}. {hint}")
         return column
 
     @property

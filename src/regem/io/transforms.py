@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from regem.errors import InputError
 from regem.io import limits
 
 # Each logarithm, and the value that its argument must exceed.
@@ -35,12 +36,12 @@ def _check_domain(values: np.ndarray, name: str, describe: Callable[..., str]) -
     if outside.any():
         hint = " For counts with zeros, use log1p." if np.nanmin(values) == 0 else ""
         place = describe(*np.unravel_index(outside.argmax(), values.shape))
-        raise ValueError(f"{place}, but --transform {name} needs values above {bound}.{hint}")
+        raise InputError(f"{place}, but --transform {name} needs values above {bound}.{hint}")
 
 
 def _transform_sparse(matrix: Any, name: str, describe: Callable[[int, int], str]) -> Any:
     if name != "log1p":
-        raise ValueError(f"--transform {name} would make a sparse matrix dense. Only log1p keeps its zeros.")
+        raise InputError(f"--transform {name} would make a sparse matrix dense. Only log1p keeps its zeros.")
     _check_domain(matrix.data, name, lambda at: describe(matrix.tocoo().row[at], matrix.indices[at]))
     return matrix.astype(np.result_type(matrix.dtype, np.float32)).log1p()
 

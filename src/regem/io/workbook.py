@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from regem.errors import InputError
 from regem.io import limits
 from regem.io.layout import HEAD_ROWS, ReadOptions, find_header, numbers_in, table_from_cells
 from regem.io.table import Table, quoted
@@ -74,7 +75,7 @@ def _choose_sheet(book: CalamineWorkbook, asked: str | None, wanted: Sequence[st
     if asked is not None:
         names = [name for name in book.sheet_names if name.casefold().strip() == asked.casefold().strip()]
         if not names:
-            raise ValueError(f"There is no sheet {asked!r}. The sheets are {quoted(book.sheet_names)}.")
+            raise InputError(f"There is no sheet {asked!r}. The sheets are {quoted(book.sheet_names)}.")
         return names[0]
     names = [
         sheet.name
@@ -85,7 +86,7 @@ def _choose_sheet(book: CalamineWorkbook, asked: str | None, wanted: Sequence[st
         promise = {name: _promise(_head(_rows(book, name, HEAD_ROWS)), wanted) for name in names}
         names = [name for name in names if promise[name] == max(promise.values())]
     if len(names) != 1:
-        raise ValueError(f"The table could be on any of the sheets {quoted(names or book.sheet_names)}. Pass --sheet.")
+        raise InputError(f"The table could be on any of the sheets {quoted(names or book.sheet_names)}. Pass --sheet.")
     return names[0]
 
 
