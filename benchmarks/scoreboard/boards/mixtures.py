@@ -1,0 +1,61 @@
+"""Mixtures of regressions, their number given. A case is solved if its error is within 0.2 of the oracle's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+import regem
+from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
+from benchmarks.scoreboard.draws import Regression, regression
+from benchmarks.scoreboard.scores import oracle_error, relative_error
+
+CASES = 7
+SOLVED = 0.2
+KINDS = {
+    "plain": Regression(),
+    "narrow": Regression(components=(2, 3), columns=(2, 10), rows=(30, 300)),
+    "few rows": Regression(rows=(35, 70)),
+    "opposite": Regression(relation="opposite", rows=(50, 150)),
+    "same columns": Regression(relation="same columns", rows=(40, 120), slopes=(4, 8)),
+    "common effects": Regression(common=(5, 12), slopes=(1, 3), rows=(50, 200)),
+    "faint": Regression(signal=(1.2, 2.5), rows=(150, 400)),
+    "three components": Regression(components=3),
+    "four components": Regression(components=4, rows=(100, 250), columns=(30, 500)),
+    "small subgroup": Regression(smallest=(0.05, 0.15), rows=(200, 500)),
+    "small, far subgroup": Regression(smallest=(0.03, 0.06), shift=(30.0, 80.0), rows=(300, 600), slopes=(1, 3)),
+    "dense": Regression(slopes=(15, 40), rows=(200, 400), columns=(60, 400), signal=(5.0, 9.0)),
+    "correlated": Regression(components=(2, 3), correlation=(0.8, 0.95), rows=(150, 300)),
+    "cancelling columns": Regression(relation="cancelling", correlation=(0.7, 0.9), slopes=(1, 3)),
+    "factors": Regression(factors=(2, 10)),
+    "rare 0/1 columns": Regression(features="rare", columns=(300, 2000)),
+    "skewed columns": Regression(features="skewed"),
+    "outliers in y": Regression(outliers_in_y=(0.005, 0.04)),
+    "outliers in X": Regression(outliers_in_x=(0.003, 0.02)),
+    "heavy tails": Regression(noise="heavy"),
+    "holes": Regression(holes=(0.05, 0.3), correlation=(0.5, 0.85), rows=(150, 300)),
+    "subjects": Regression(visits=(3, 8)),
+    "weights": Regression(weighted=True),
+    "gates": Regression(gate=(1.5, 3.0)),
+    "long": Regression(components=(2, 3), rows=(1500, 4000), columns=(100, 600), signal=(1.5, 5.0)),
+    "long, small subgroup": Regression(rows=(2000, 4000), columns=(100, 400), smallest=(0.02, 0.05)),
+    "wide": Regression(rows=(120, 300), columns=(3000, 8000)),
+}
+
+
+def score(design: Regression, trial: Trial) -> Scores:
+    data = regression(trial.rng, design)
+    trial.note = str(data)
+    model = regem.SparseRegressionMixture(len(data.coef), **({"gating_features": [0]} if design.gate else {}))
+    trial.timed(model.fit, data.X, data.y, **data.arguments)
+    error = relative_error(data.coef, model.coef_)
+    oracle = oracle_error(data.X_clean, data.y_clean, data.coef, data.labels)
+    return {
+        "solved": error < oracle + SOLVED,
+        "error / oracle's": error / oracle,
+        "false columns": np.sum(model.coef_.any(axis=0) & ~data.coef.any(axis=0)),
+        "converged": model.converged_,
+    }
+
+
+def cases(request: Request) -> Iterator[Case]:
+    return request.each(KINDS, score)
