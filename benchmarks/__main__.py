@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import table
 from benchmarks.harness import Case, UnavailableError, run_case
+from benchmarks.pages import write_table
 
 # The modules that hold cases, and the titles of their tables.
 SECTIONS = {
@@ -58,7 +59,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6), help="the first seed; fresh by default")
     parser.add_argument("--seeds", type=int, help="how many problems each case draws, for its peers too")
     parser.add_argument("--no-peers", action="store_true", help="measure regem alone")
+    parser.add_argument("--write", action="store_true", help="put each module's table into docs/benchmarks.md")
     options = parser.parse_args()
+    if options.write and (options.no_peers or set(options.names) - set(SECTIONS)):
+        parser.error("--write replaces whole tables, so it takes only modules' names and runs the peers")
     cases = find_cases(options.names)
     if options.list:
         print(*(case.name for _, case in cases), sep="\n")
@@ -66,8 +70,12 @@ def main() -> None:
     print(f"Medians over seeds from {options.seed}.")
     for module, section in groupby(cases, key=itemgetter(0)):
         print(f"\n## {SECTIONS[module]}\n\n{table.header()}", flush=True)
+        lines = [table.header()]
         for _, case in section:
-            print(measured(case, options), flush=True)
+            lines.append(measured(case, options))
+            print(lines[-1], flush=True)
+        if options.write:
+            print(write_table(f"benchmarks.{module}", "\n".join(lines)))
 
 
 if __name__ == "__main__":

@@ -8,9 +8,12 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from benchmarks.harness import UnavailableError
+from benchmarks.pages import write_table
 from benchmarks.scoreboard import boards, report
 from benchmarks.scoreboard.cases import Case, Outcome, Request, run, warm_up
 from benchmarks.scoreboard.commits import outcomes_at
+from benchmarks.scoreboard.tables import TABLES
 
 BOARDS = [module.name for module in pkgutil.iter_modules(boards.__path__)]
 
@@ -27,14 +30,21 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--held-out", action="store_true", help="also use the third of the real sets that is kept out of sight")
     add("--commit", help="measure this commit in place of the working tree")
     add("--against", metavar="COMMIT", help="show the differences from this commit")
-    options = parser.parse_args(arguments)
-    if unknown := set(options.names) - set(BOARDS):
-        parser.error(f"{', '.join(sorted(unknown))}: choose among {', '.join(BOARDS)}")
+    add("--tables", action="store_true", help=f"print the manual's tables in place of boards: {', '.join(TABLES)}")
+    add("--write", action="store_true", help="put those tables into their pages")
+    options = parser.parse_intermixed_args(arguments)
+    options.tables |= options.write
+    known = list(TABLES) if options.tables else BOARDS
+    if unknown := set(options.names) - set(known):
+        parser.error(f"{', '.join(sorted(unknown))}: choose among {', '.join(known)}")
+    if options.tables and (options.commit or options.against or options.kind):
+        parser.error("the manual's tables are whole, and of the working tree: leave out --commit, --against and --kind")
     if options.cases is not None and options.cases < 1:
         parser.error("--cases must be at least 1")
     for folder in options.data:
         if not folder.is_dir():
             parser.error(f"--data: {folder} is not a folder")
+    options.names = options.names or known
     return options
 
 
@@ -50,7 +60,7 @@ def measure(commit: str | None, board: ModuleType, request: Request, cases: list
     return [run(case) for case in cases]
 
 
-def paragraphs(name: str, options: argparse.Namespace) -> Iterator[str]:
+def board_paragraphs(name: str, options: argparse.Namespace) -> Iterator[str]:
     """The report of one board, in which the held-out sets have a section of their own."""
     board = import_module(f"{boards.__name__}.{name}")
     request = request_for(options, board.CASES)
@@ -71,9 +81,23 @@ def paragraphs(name: str, options: argparse.Namespace) -> Iterator[str]:
             yield report.listing(new)
 
 
+def table_paragraphs(name: str, options: argparse.Namespace) -> Iterator[str]:
+    make, default_cases = TABLES[name]
+    yield f"## {name}"
+    try:
+        text = make(request_for(options, default_cases))
+    except UnavailableError as error:
+        yield f"Not made: it {error}."
+        return
+    yield text
+    if options.write:
+        yield write_table(name, text)
+
+
 def main(arguments: list[str] | None = None) -> None:
     options = parse(arguments)
-    for name in options.names or BOARDS:
+    paragraphs = table_paragraphs if options.tables else board_paragraphs
+    for name in options.names:
         for paragraph in filter(None, paragraphs(name, options)):
             print(paragraph, end="\n\n", flush=True)
 

@@ -16,9 +16,11 @@ from threadpoolctl import threadpool_limits
 import regem
 from benchmarks.scoreboard.sets import RealSet, real_sets
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "regem-scoreboard"
-
 Scores = dict[str, float]
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "regem-scoreboard"
 
 
 class Trial:

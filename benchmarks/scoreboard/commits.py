@@ -19,26 +19,26 @@ from types import ModuleType
 import joblib
 
 import regem
-from benchmarks.scoreboard.cases import CACHE, Case, Outcome, Request, run, warm_up
+from benchmarks.scoreboard.cases import Case, Outcome, Request, cache_folder, run, warm_up
 
 HERE = Path(__file__).parent
-ROOT = HERE.parents[1]
+REPOSITORY = HERE.parents[1]
 # With a board's own file, these files and libraries decide what its cases are and how they are scored.
-SHARED = ("cases.py", "draws.py", "scores.py", "sets.py")
+SHARED = ("cases.py", "draws.py", "scores.py", "sets.py", "../measures.py")
 LIBRARIES = ("numpy", "scipy", "scikit-learn")
 
 
 def exported(commit: str) -> Path:
     """The folder that holds the commit's source. Commits with the same source share one, and its results."""
-    found = subprocess.run(["git", "rev-parse", "--verify", "-q", f"{commit}:src"], cwd=ROOT, capture_output=True)
+    found = subprocess.run(["git", "rev-parse", "--verify", "-q", f"{commit}:src"], cwd=REPOSITORY, capture_output=True)
     if found.returncode:
         raise SystemExit(f"This repository has no commit {commit!r}.")
-    folder = CACHE / found.stdout.decode().strip()
+    folder = cache_folder() / found.stdout.decode().strip()
     if not folder.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             archive, unpacked = Path(scratch, "source.tar"), Path(scratch, "source")
-            subprocess.run(["git", "archive", "-o", archive, commit, "src"], cwd=ROOT, check=True)
+            subprocess.run(["git", "archive", "-o", archive, commit, "src"], cwd=REPOSITORY, check=True)
             with tarfile.open(archive) as files:
                 files.extractall(unpacked, filter="data")
             unpacked.rename(folder)
@@ -52,7 +52,7 @@ def outcomes_at(commit: str, board: ModuleType, request: Request, cases: list[Ca
     record = folder / f"{Path(board.__file__).stem}-{joblib.hash((sources, list(map(version, LIBRARIES))))}.jsonl"
     if lacking := {case.key for case in cases} - recorded(record).keys():
         order = (board.__name__, Request(request.seeds, request.folders, request.held_out), lacking, record)
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder / "src"), str(ROOT)])}
+        environment = {**os.environ, "PYTHONPATH": os.pathsep.join([str(folder / "src"), str(HERE.parents[1])])}
         subprocess.run([sys.executable, "-m", __name__], input=pickle.dumps(order), env=environment, check=True)
     known = recorded(record)
     return [known[case.key] for case in cases]

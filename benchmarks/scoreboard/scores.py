@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import sklearn
 from joblib import Memory
-from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LassoCV, RidgeCV
@@ -14,19 +14,8 @@ from sklearn.model_selection import GroupKFold, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.scoreboard.cases import CACHE
-
-# A peer's answer does not depend on the commit, so on real sets it is computed once.
-remembered = Memory(CACHE / "peers", verbose=0).cache
-
-
-def relative_error(truth: np.ndarray, coef: np.ndarray) -> float:
-    """‖coef - truth‖/‖truth‖ under the best matching of components, which lie along the first axis."""
-    truth = np.atleast_2d(truth).reshape(len(np.atleast_2d(truth)), -1)
-    found = np.zeros((max(len(truth), len(np.atleast_2d(coef))), truth.shape[1]))
-    found[: len(np.atleast_2d(coef))] = np.reshape(coef, (-1, truth.shape[1]))
-    costs = ((truth[:, None] - found[None]) ** 2).sum(axis=2)
-    return float(np.sqrt(costs[linear_sum_assignment(costs)].sum()) / np.linalg.norm(truth))
+from benchmarks.measures import relative_error
+from benchmarks.scoreboard.cases import cache_folder
 
 
 def oracle_error(X: np.ndarray, y: np.ndarray, truth: np.ndarray, labels: np.ndarray) -> float:
@@ -46,7 +35,11 @@ def held_out_r2(predict: Callable[[np.ndarray, np.ndarray], Any], y: np.ndarray,
     return r2_score(y, predicted)
 
 
-@remembered
+def remembered(peer: Callable[..., Any]) -> Callable[..., Any]:
+    """A peer's answer does not depend on the commit, so on real sets it is computed once and kept in the cache."""
+    return Memory(cache_folder() / f"scikit-learn-{sklearn.__version__}", verbose=0).cache(peer)
+
+
 def peer_r2(peer: str, X: np.ndarray, y: np.ndarray, groups: Any, seed: int) -> float:
     """The held-out R² of a tuned "lasso" or "ridge" on standardised columns whose holes are filled with means."""
     X = X.reshape(len(X), -1)

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import regem
+from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
-from benchmarks.scoreboard.scores import relative_error
 
 CASES = 18
 SOLVED = 0.35

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import regem
+from benchmarks.measures import relative_error
 from benchmarks.scoreboard import draws
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Real, Whole
-from benchmarks.scoreboard.scores import relative_error
 
 CASES = 10
 SOLVED = 0.5

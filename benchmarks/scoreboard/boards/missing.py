@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 import regem
+from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
-from benchmarks.scoreboard.scores import relative_error
 
 CASES = 12
 Holes = partial(Regression, components=1, rows=(150, 600), correlation=(0.5, 0.9), holes=(0.1, 0.4))

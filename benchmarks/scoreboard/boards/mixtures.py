@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 import regem
+from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
-from benchmarks.scoreboard.scores import oracle_error, relative_error
+from benchmarks.scoreboard.scores import oracle_error
 
 CASES = 7
 SOLVED = 0.2

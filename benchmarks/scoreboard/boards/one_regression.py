@@ -6,9 +6,9 @@ from functools import partial
 from sklearn.metrics import r2_score
 
 import regem
+from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
-from benchmarks.scoreboard.scores import relative_error
 
 CASES = 20
 One = partial(Regression, components=1, rows=(80, 400), signal=(1.0, 4.0))

@@ -7,7 +7,7 @@ import numpy as np
 
 import regem
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
-from benchmarks.scoreboard.scores import held_out_r2, peer_r2
+from benchmarks.scoreboard.scores import held_out_r2, peer_r2, remembered
 from benchmarks.scoreboard.sets import RealSet, regressions
 
 CASES = 1
@@ -28,7 +28,7 @@ def score(data: RealSet, trial: Trial) -> Scores:
         return trial.timed(model.fit, X[train], y[train], **given).predict(X[test])
 
     rate = y if trials is None else y / trials
-    peers = {peer: peer_r2(peer, X, rate, groups, trial.seed) for peer in ("lasso", "ridge")}
+    peers = {peer: remembered(peer_r2)(peer, X, rate, groups, trial.seed) for peer in ("lasso", "ridge")}
     return {"R²": held_out_r2(predict, rate, groups, trial.seed), **peers}
 
 

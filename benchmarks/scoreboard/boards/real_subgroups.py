@@ -9,9 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import scale
 
 import regem
+from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
-from benchmarks.scoreboard.scores import relative_error
 from benchmarks.scoreboard.sets import RealSet
 
 CASES = 1
