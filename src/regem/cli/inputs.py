@@ -36,7 +36,10 @@ def load_model(path: Path) -> tuple[Any, Recipe]:
 
 def input_from(given: SimpleNamespace, recipe: Recipe | None = None) -> Input:
     """What to read. A model's recipe supplies what the user leaves unsaid."""
-    transpose, missing = (recipe.transpose, recipe.missing) if recipe else (False, ())
+    transpose, missing, block = (recipe.transpose, recipe.missing, recipe.block) if recipe else (False, (), None)
+    if given.block is not None and given.transpose is False:
+        raise InputError("--block is for a file with samples in its columns, and cannot be used with --no-transpose.")
+    transpose = (transpose or given.block is not None) if given.transpose is None else given.transpose
     options = ReadOptions(
         given.encoding,
         given.delimiter,
@@ -44,10 +47,13 @@ def input_from(given: SimpleNamespace, recipe: Recipe | None = None) -> Input:
         given.sheet,
         given.header_row,
         missing + given.missing,
-        transpose if given.transpose is None else given.transpose,
+        transpose,
         given.skip,
+        (given.block or block) if transpose else None,
+        given.by_position,
     )
-    return Input(given.file, options, given.samples, on_workers=given.scheduler is not None)
+    identifiers = recipe.identifiers if recipe else given.identifiers
+    return Input(given.file, options, given.samples, given.scheduler is not None, identifiers)
 
 
 @contextmanager

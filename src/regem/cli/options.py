@@ -133,6 +133,8 @@ READING = section(
     "Reading the file",
     option("--transpose/--no-transpose", None, "The file has a feature (gene) in each row.", default=None),
     option("--samples", "FILE", "A sheet with a row for each sample, whose columns options can name.", type=EXISTING),
+    option("--by-position", None, "Match --samples to the data by the order of the rows, whatever their names."),
+    option("--block", "NAME", "Where each sample has several columns: the prefix or suffix of those to fit."),
     option("--skip", "COLUMNS", "Columns of the file that are not read. With --transpose, samples to leave out."),
     option("--sheet", "NAME", "The sheet of a workbook."),
     option("--header-row", "N", "The row with the column names, or 0 for none.", type=click.IntRange(0)),
@@ -145,7 +147,12 @@ READING = section(
     option(
         "--decimal", "point|comma", "The decimal mark.", callback=_parsed(_DECIMAL_MARKS.__getitem__, "point or comma")
     ),
-    option("--missing", "TEXT", "A further mark of a missing value, such as -999. May be repeated.", multiple=True),
+    option(
+        "--missing",
+        "TEXT",
+        "A further mark of a missing value, such as -999, or COLUMNS=77,99 for some columns. May be repeated.",
+        multiple=True,
+    ),
     option("--encoding", "NAME", "The text encoding, such as cp1252, if not UTF-8.", default="utf-8"),
 )
 

@@ -1,6 +1,6 @@
 """From a file to what an estimator takes: the features, the response, and the other values of each row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ import scipy.sparse
 
 from regem.errors import InputError
 from regem.io import limits, parquet
-from regem.io.codes import NO_CODES, refuse_codes
+from regem.io.codes import refuse_codes, without_matrix_codes
 from regem.io.encoding import NOT_NUMBERS_ADVICE, Encoding, level_codes, numbers, respelled
 from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
@@ -31,12 +31,16 @@ DASK_INSTALL = "Install it with: pip install 'dask[array,distributed]'"
 
 @dataclass(frozen=True)
 class Input:
-    """The files to read, and how. `on_workers` leaves a folder's measurements to Dask."""
+    """The files to read, and how.
+
+    `on_workers` leaves a folder's measurements to Dask. `identifiers` are the columns by which to join `samples`.
+    """
 
     path: Path
     options: ReadOptions
     samples: Path | None = None
     on_workers: bool = False
+    identifiers: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -161,7 +165,9 @@ def _notes(table: Table, recipe: Recipe, used: np.ndarray) -> list[str]:
 def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe], training: bool) -> Dataset:
     partitions = _partitions(given)
     if partitions is None:
-        source = with_samples(read_source(given.path, given.options, wanted), given.samples, given.options)
+        source = with_samples(
+            read_source(given.path, given.options, wanted), given.samples, given.options, given.identifiers
+        )
         recipe = recipe_for(source)
     else:
         first = partitions.first()
@@ -174,9 +180,12 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
             recipe = recipe._replace(features=features, covariates=covariates)
 
     table = source.table
-    if NO_CODES not in given.options.missing:
-        measured = table if partitions is None else first.table
-        refuse_codes(measured, recipe.measured(measured))
+    measured = table if partitions is None else first.table
+    refuse_codes(measured, recipe.measured(measured), given.options.missing)
+    if source.matrix is not None:
+        source = replace(
+            source, matrix=without_matrix_codes(source.matrix, recipe.features.columns, given.options.missing)
+        )
     used = _rows_with_response(table, recipe) if training else np.ones(len(table), bool)
     kept = source.take(np.flatnonzero(used))
     if partitions is not None:
@@ -209,7 +218,10 @@ def read_for_fitting(given: Input, choices: Choices) -> Dataset:
     def recipe_for(source: Source) -> Recipe:
         for option, entries in choices.required.items():
             required[option] = {source.table.names[column] for column in select(source.table, entries, option)}
-        return learn_recipe(source, choices)._replace(transpose=given.options.transpose, missing=given.options.missing)
+        options = given.options
+        return learn_recipe(source, choices)._replace(
+            transpose=options.transpose, missing=options.missing, block=options.block
+        )
 
     data = _read(given, [] if given.samples else list(choices.roles.values()), recipe_for, training=True)
     if data.X.shape[0] < 2:

@@ -203,4 +203,4 @@ def read_delimited(path: Path, options: ReadOptions) -> Table:
         order[:, regular] = np.arange(len(cells)).reshape(width, -1)
         order[:, ~regular] = len(cells) + np.arange(width * len(fitted)).reshape(-1, width).T
         cells = pa.concat_arrays([cells, pa.array(fitted, pa.list_(pa.string())).flatten()]).take(order.ravel())
-    return table_from_cells(header, cells, lines, options, line_word="line", comma_is_usual=delimiter == ";")
+    return table_from_cells(header, cells, lines, options, line_word="line", delimiter=delimiter)

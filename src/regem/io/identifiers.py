@@ -46,12 +46,13 @@ def _is_naming(table: Table, column: int) -> bool:
 
 
 def find_identifiers(table: Table) -> list[int]:
-    """Text that differs in most rows, and whole numbers under a name such as 'id' or under no name."""
+    """A stored index, text that differs in most rows, and whole numbers under a name such as 'id' or under none."""
     text = table.is_text
     return [
         column
         for column, name in enumerate(table.names)
-        if (
+        if table.header[column] in table.identifying
+        or (
             _is_naming(table, column)
             if text[column]
             else (column == 0 or _IDENTIFIER_NAME.fullmatch(name)) and _is_numbering(table, column)
@@ -66,7 +67,7 @@ def names_features(name: str) -> bool:
 
 def holds_measurements(table: Table, column: int) -> bool:
     """Whether a column of text is many different numbers, with a unit or among cells such as '<0.01' and 'ND'."""
-    if _IDENTIFIER_NAME.fullmatch(table.names[column]):
+    if _IDENTIFIER_NAME.fullmatch(table.names[column]) or table.header[column] in table.categorical:
         return False
     distinct = set(table.text(column))
     units = [match[1] for match in map(_MEASUREMENT.fullmatch, distinct) if match]

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from regem.errors import InputError
-from regem.io.numbers import blank_marked, decimal_mark, parse_numbers
-from regem.io.table import Table, quoted
+from regem.io.numbers import blank_marked, decimal_commas, parse_numbers
+from regem.io.summaries import without_footnotes
+from regem.io.table import Table
 
 # The header is looked for in this many rows. Instruments write a few dozen lines about themselves.
 HEAD_ROWS = 200
@@ -18,9 +19,7 @@ HEAD_ROWS = 200
 ORDERED_LABELS = 8
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*", re.ASCII)
-_SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average)\W*", re.IGNORECASE)
-# SD is also a state and MAX a gene, so these are summaries only beside one of those above.
-_FURTHER_SUMMARY = re.compile(r"(n|count|median|min(imum)?|max(imum)?|s\.?d|se|sem|cv|st(d|dev|d\.? ?dev))\W*", re.I)
+_COMMENT_MARKS = ("#", "%", "!", "//")
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,8 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     transpose: bool = False
     skip: tuple[str, ...] = ()
+    block: str | None = None
+    by_position: bool = False
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -57,6 +58,15 @@ def _looks_like_data(row: Sequence[str]) -> bool:
     return not (ordered and (len(numbers) >= ORDERED_LABELS or (steps == steps[0]).all()))
 
 
+def _is_comment(row: Sequence[str]) -> bool:
+    return row[0].lstrip().startswith(_COMMENT_MARKS)
+
+
+def _recurs(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a cell comes again further down its column, as a value may and a column's name does not."""
+    return any(cell.strip() and cell == other for later in below for cell, other in zip(row, later, strict=False))
+
+
 def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int | None:
     """The position of the header among the first rows, or None if the user says that there is none."""
     if header_row == 0:
@@ -74,9 +84,13 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int | 
     header = wide[0]
     for following in wide[1:]:
         # A comment, or a line such as "Exported, 5 May", gives way to a later row of names.
-        corner = head[header][0].strip()
-        is_fuller = filled[following] > filled[header] + (not corner)
-        if not (is_fuller or corner.startswith("#")) or len(numbers_in(head[following])):
+        if _is_comment(head[header]) and _is_comment(head[following]) and not _is_comment(head[wide[-1]]):
+            header = following
+            continue
+        is_fuller = filled[following] > filled[header] + (not head[header][0].strip())
+        # A header may itself begin as a comment does, as '#SampleID' does.
+        gives_way = is_fuller or (_is_comment(head[header]) and not _recurs(head[following], head[following + 1 :]))
+        if not gives_way or len(numbers_in(head[following])):
             break
         header = following
     if _looks_like_data(head[header]):
@@ -87,26 +101,14 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int | 
     return header
 
 
-def _end_of_data(table: Table, filled: np.ndarray, rows: np.ndarray) -> int:
-    """How many of `rows` are left without the footnotes and totals below the data."""
-    end, footnotes, certain = len(rows), len(rows), False
-    while end > 1:
-        row = rows[end - 1]
-        first = int(filled[row].argmax())
-        if not table.words[row, first]:
-            break
-        lone = filled[row].sum() == 1 and filled.shape[1] > 1
-        label = table.spell(np.array([row]), np.array([first]))[0]
-        # "Average" is no summary where it is a grade that other rows have too.
-        plainly = bool(_SUMMARY_ROW.fullmatch(label))
-        if (plainly or _FURTHER_SUMMARY.fullmatch(label)) and table.text(first).count(label) == 1:
-            certain |= plainly
-        elif lone and " " in label:
-            footnotes -= footnotes == end
-        else:
-            break
-        end -= 1
-    return end if certain else footnotes
+def _parse_columns(cells: pa.Array, has_comma: np.ndarray, missing: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers and the words among the cells, with each column read by its own decimal mark."""
+    numbers, words = np.empty(len(cells)), np.empty(len(cells), bool)
+    for mark, columns in (".", ~has_comma), (",", has_comma):
+        if columns.any():
+            own = np.repeat(columns, len(cells) // len(columns))
+            numbers[own], words[own] = parse_numbers(cells if columns.all() else cells.filter(own), mark, missing)
+    return numbers, words
 
 
 def table_from_cells(
@@ -116,7 +118,7 @@ def table_from_cells(
     options: ReadOptions,
     *,
     line_word: str,
-    comma_is_usual: bool = False,
+    delimiter: str | None = None,
     stored_numbers: np.ndarray | None = None,
 ) -> Table:
     """Make a table of the text below a header.
@@ -129,26 +131,32 @@ def table_from_cells(
         raise InputError("The file has no rows of data.")
     cells = pc.utf8_trim_whitespace(cells)
     typed = cells if stored_numbers is None else pc.if_else(np.isnan(stored_numbers), cells, "")
-    mark = options.decimal or decimal_mark(typed, comma_is_usual, lambda at: f"{line_word} {lines[at % n_rows]}")
-    numbers, words = parse_numbers(typed, mark, options.missing)
+    names = [f"x{column + 1}" for column in range(len(cells) // n_rows)] if header is None else list(header)
+
+    def describe(at: int) -> str:
+        return f"Column {names[at // n_rows]!r} has {cells[at].as_py()!r} at {line_word} {lines[at % n_rows]}"
+
+    if options.decimal == ",":
+        has_comma, lists = np.ones(len(names), bool), np.zeros(len(names), bool)
+    else:
+        has_comma, lists = decimal_commas(typed, n_rows, delimiter, describe, points_only=options.decimal == ".")
+    numbers, words = _parse_columns(typed, has_comma, options.missing)
     if stored_numbers is not None:
         numbers = np.where(np.isnan(stored_numbers), numbers, stored_numbers)
-    blank_marked(numbers, options.missing, mark)
+    blank_marked(numbers, options.missing, "," if has_comma.any() else ".")
     filled = (pc.binary_length(cells).to_numpy() > 0).reshape(-1, n_rows).T
     table = Table(
-        [f"x{column + 1}" for column in range(filled.shape[1])] if header is None else list(header),
+        names,
         numbers.reshape(-1, n_rows).T,
         words.reshape(-1, n_rows).T,
         lambda rows, columns: cells.take(columns * n_rows + rows).to_pylist(),
         lambda row, _: f"{line_word} {lines[row]}",
+        categorical=frozenset(name for name, is_list in zip(names, lists, strict=True) if is_list),
     )
 
     rows = np.flatnonzero(filled.any(axis=1))
     if len(rows) == 0:
         raise InputError("The file has no rows of data.")
-    end = _end_of_data(table, filled, rows)
-    if end < len(rows):
-        labels = table.spell(rows[end:], filled[rows[end:]].argmax(axis=1))
-        table = table.noting(f"Left out as totals or notes, from {line_word} {lines[rows[end]]}: {quoted(labels)}.")
+    table = without_footnotes(table.take(rows), filled[rows])
     named = np.array([header is not None and bool(name.strip()) for name in table.header])
-    return table.take(rows[:end], np.flatnonzero(named | filled[rows[:end]].any(axis=0)))
+    return table.take(columns=np.flatnonzero(named | filled[rows[: len(table)]].any(axis=0)))

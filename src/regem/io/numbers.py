@@ -14,6 +14,9 @@ NAMED_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf
 
 _CURRENCY = r"^([(+-]?) ?[$€£¥] ?| ?[$€£¥]$"
 _OTHER_MARK = {".": ",", ",": "."}
+# The answer to a question of which several options, numbered from 1, can each be ticked once.
+_TICKED = r"^([1-9]|[12]\d)(, ?([1-9]|[12]\d))+$"
+_TICKED_TWICE = "|".join(f"^{option},{option}$" for option in range(1, 10))
 
 
 def _plain(mark: str) -> str:
@@ -48,23 +51,66 @@ def _undress(cells: pa.Array) -> pa.Array:
     return pc.utf8_rtrim(cells, "% ")
 
 
-def decimal_mark(cells: pa.Array, comma_is_usual: bool, locate: Callable[[int], str]) -> str:
-    """The decimal mark that the cells bear out. A file where it could be either, as in 1,234, is refused."""
-    if not comma_is_usual and not (occurs(",", cells) and _matches(cells, r"\d,\d").any()):
-        return "."
-    marked = np.flatnonzero(_matches(cells, r"[.,]\d"))
-    candidates = cells.take(marked)
+def _is_multiple_choice(cells: pa.Array) -> bool:
+    """Whether cells such as 1,3 list the options that were ticked: some list three, or each option also comes first."""
+    lists = [cell.replace(" ", "").split(",") for cell in cells.unique().to_pylist() if cell[:1].isdigit()]
+    if not all(option.isdigit() and len(option) < 3 for ticked in lists for option in ticked):
+        return False
+    several = [ticked for ticked in lists if len(ticked) > 1]
+    later = {option for ticked in several for option in ticked[1:]}
+    return max(map(len, lists)) > 2 or (len(several) > 1 and later <= {ticked[0] for ticked in lists})
+
+
+def decimal_commas(
+    cells: pa.Array, n_rows: int, delimiter: str | None, describe: Callable[[int], str], points_only: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which columns have decimal commas, and which hold lists of ticked options. `cells` runs column after column.
+
+    A column's own numbers decide, where they can. Otherwise it follows the rest of the file, with two exceptions:
+    cells that could be lists, such as 1,3, say nothing about other columns, and 3.125 is read as 3125 only between
+    semicolons. What is still open is refused, unless the user has said that there are `points_only`.
+    """
+    width = len(cells) // n_rows
+    if delimiter != ";" and not (occurs(",", cells) and _matches(cells, r"\d, ?\d").any()):
+        return np.zeros(width, bool), np.zeros(width, bool)
+    marked = np.flatnonzero(_matches(cells, r"[.,] ?\d"))
+    candidates, columns = cells.take(marked), marked // n_rows
     if _matches(candidates, r"[^\d.,eE+-]").any():
         candidates = _undress(candidates)
+
+    def count(found: np.ndarray) -> np.ndarray:
+        return np.bincount(columns[found], minlength=width)
+
     point, comma = (_matches(candidates, f"{_plain(mark)}|{_grouped(mark)}") for mark in ".,")
-    points, commas = np.sum(point & ~comma), np.sum(comma & ~point)
-    if points == commas == 0 and point.any():
-        first = int(marked[point.argmax()])
+    listed = _matches(candidates, _TICKED) & ~_matches(candidates, _TICKED_TWICE)
+    points, commas = count(point & ~comma), count(comma & ~point)
+    maybe_lists = (count(listed) > 0) & (count(~listed & (point | comma)) == 0)
+    lists = np.array(
+        [could and _is_multiple_choice(cells[j * n_rows :][:n_rows]) for j, could in enumerate(maybe_lists)]
+    )
+    if points_only:
+        return np.zeros(width, bool), lists
+    decided = (points + commas > 0) & ~maybe_lists
+    file_points, file_commas = points[decided].sum(), commas[decided].sum()
+
+    unclear = point & comma & ~decided[columns]
+    dotted = unclear & _matches(candidates, r"\.")
+    if file_points == file_commas == 0:
+        # Nobody who separates fields by commas, and writes no decimal comma, means 3125 by 3.125.
+        refused = unclear & ~dotted if delimiter != ";" else unclear
+        usual_comma = delimiter == ";" or not (dotted.any() or lists.any() or delimiter == ",")
+    else:
+        usual_comma = file_commas > file_points
+        refused = dotted & (usual_comma and (delimiter != ";" or file_points > 0))
+    if refused.any():
+        witnesses = np.flatnonzero(comma & ~point)[: int(usual_comma)]
         raise InputError(
-            f"{cells[first].as_py()!r} at {locate(first)} has either a decimal mark or a thousands separator. "
-            "Say which is the decimal mark, with --decimal point or --decimal comma."
+            f"{describe(int(marked[refused.argmax()]))}, with either a decimal mark or a thousands separator. "
+            + "".join(f"{describe(int(marked[at]))}, which does not settle that. " for at in witnesses)
+            + "Say which is the decimal mark, with --decimal point or --decimal comma."
         )
-    return "," if commas > points else "."
+    has_comma = np.where(decided, commas > points, usual_comma)
+    return has_comma, lists & (~has_comma | (count(listed & ~comma) > 0))
 
 
 def _cast(cells: pa.Array, mark: str) -> np.ndarray:
@@ -103,5 +149,7 @@ def parse_numbers(cells: pa.Array, mark: str = ".", missing: Sequence[str] = ())
 def blank_marked(numbers: np.ndarray, missing: Sequence[str], mark: str = ".") -> None:
     """Put NaN wherever a number is one of the user's marks, however the file spells it: -999 or -999.0."""
     if missing:
-        marks = parse_numbers(pa.array(missing, pa.string()), mark)[0]
+        spellings = pa.array(missing, pa.string())
+        plain, others = parse_numbers(spellings)[0], parse_numbers(spellings, mark)[0]
+        marks = np.where(np.isnan(others), plain, others)
         numbers[np.isin(numbers, marks.astype(numbers.dtype))] = np.nan

@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
         For a response of two words, those that stand for 0 and 1.
     named : bool
         False if the features came as a matrix, so that a new file's are matched by position.
-    transpose, missing
+    transpose, missing, block
         The reading options that describe the data, and not one file of it.
     """
 
@@ -71,6 +71,7 @@ class Recipe(NamedTuple):
     named: bool = True
     transpose: bool = False
     missing: tuple[str, ...] = ()
+    block: str | None = None
 
     def carried(self) -> list[str]:
         """The columns that are copied to the output."""
@@ -117,7 +118,7 @@ def matrix_names(shape: Sequence[int]) -> list[str]:
 
 def _target_levels(table: Table, column: int) -> list[str]:
     """The words for 0 and 1, in alphabetical order as R has them: no before yes, alive before dead."""
-    if not table.is_text[column]:
+    if not (table.is_text[column] and table.words[:, column].any()):
         return []
     levels = sorted(set(labels(table, column)) - {MISSING_LEVEL}, key=str.casefold)
     if len(levels) != 2:

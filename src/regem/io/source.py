@@ -15,13 +15,16 @@ from python_calamine import CalamineError
 
 from regem.errors import InputError
 from regem.io import arrays, parquet, workbook
+from regem.io.blocks import one_block
+from regem.io.codes import without_codes
 from regem.io.delimited import read_delimited
-from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
-from regem.io.table import Table, counted, quoted, select, unique_names
+from regem.io.samples import joined
+from regem.io.summaries import without_summaries
+from regem.io.table import Table, counted, select, unique_names
 
 # Formats that users bring, and that would otherwise be taken for text in a wrong encoding.
-_FOREIGN_SUFFIXES = (
+FOREIGN_SUFFIXES = (
     ".bz2",
     ".dta",
     ".feather",
@@ -74,72 +77,57 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from error
 
 
+def _read_cells(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Table:
+    suffix = path.suffix.lower()
+    if path.is_dir() or suffix in parquet.SUFFIXES:
+        return parquet.ParquetTable(path).read(options.missing)
+    if suffix in workbook.SUFFIXES:
+        return workbook.read_workbook(path, options, wanted)
+    if suffix in FOREIGN_SUFFIXES:
+        raise InputError(f"regem does not read {suffix} files. Unpack or export the table as CSV or Parquet.")
+    return read_delimited(path, options)
+
+
 def read_table(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Table:
     """Read a table in the format that its name says. `wanted` columns help to choose a workbook's sheet."""
-    suffix = path.suffix.lower()
     with reading(path):
-        if path.is_dir() or suffix in parquet.SUFFIXES:
-            table = parquet.read_parquet(path, options.missing)
-        elif suffix in workbook.SUFFIXES:
-            table = workbook.read_workbook(path, options, wanted)
-        elif suffix in _FOREIGN_SUFFIXES:
-            raise InputError(f"regem does not read {suffix} files. Unpack or export the table as CSV or Parquet.")
-        else:
-            table = read_delimited(path, options)
+        table = without_summaries(_read_cells(path, options, wanted), wanted)
+        if options.block is not None:
+            table = one_block(table, options.block)
         if options.skip:
             table = table.take(columns=np.delete(np.arange(len(table.names)), select(table, options.skip, "skip")))
-        return table.transposed() if options.transpose else table
+        if options.transpose:
+            table = table if options.block is not None else one_block(table, None)
+            table = without_summaries(table.transposed(), wanted)
+        return without_codes(table, options.missing)
 
 
-def _table_beside(vectors: dict[str, np.ndarray], n_rows: int) -> Table:
+def _table_beside(vectors: dict[str, np.ndarray], n_rows: int, missing: Sequence[str]) -> Table:
     """The arrays of an .npz file that have a value for each row."""
     columns = {name: array.ravel() for name, array in vectors.items() if array.size == n_rows and array.ndim}
     if "y" in vectors and "y" not in columns:
         raise InputError(f"X has {counted(n_rows, 'row')}, but y has shape {vectors['y'].shape}.")
     # The numbered column gives the table its length when there is no other.
-    return parquet.table_from_arrow(pa.table([np.arange(n_rows), *columns.values()], ["", *columns])).take(
+    return parquet.table_from_arrow(pa.table([np.arange(n_rows), *columns.values()], ["", *columns]), missing).take(
         columns=np.arange(len(columns)) + 1
     )
 
 
-def _aligned(table: Table, samples: Table) -> Table:
-    """The sample sheet in the table's order of rows: by identifier, or as it is where the table has none."""
-    own = find_identifiers(table)
-    names = [column for column in own if table.names[column] != "unnamed" or table.is_text[column]]
-    for column in names:
-        wanted = table.text(column)
-        for key in sorted(range(len(samples.names)), key=lambda j: samples.names[j] != table.names[column]):
-            rows = {name: row for row, name in enumerate(samples.text(key))}
-            absent = [name for name in wanted if name not in rows]
-            if 2 * len(absent) >= len(wanted):
-                continue
-            if absent:
-                raise InputError(f"It has no row for the samples {quoted(absent)}.")
-            if len(rows) < len(samples):
-                raise InputError(f"Its column {samples.names[key]!r} lists a sample more than once.")
-            others = np.delete(np.arange(len(samples.names)), key)
-            note = f"The sample sheet was matched to the data by its column {samples.names[key]!r}."
-            return samples.take(np.array([rows[name] for name in wanted]), others).noting(note)
-    if names and find_identifiers(samples):
-        raise InputError(f"None of its columns holds the data's sample names, {quoted(table.text(names[0]))}.")
-    if len(samples) != len(table):
-        raise InputError(f"It has {counted(len(samples), 'row')}, and the data has {len(table):,}.")
-    return samples.noting("The sample sheet was matched to the data by the order of its rows.")
-
-
-def with_samples(source: Source, path: Path | None, options: ReadOptions) -> Source:
-    """Add the columns of a sample sheet, if there is one."""
+def with_samples(source: Source, path: Path | None, options: ReadOptions, identifiers: Sequence[str] = ()) -> Source:
+    """Add the columns of a sample sheet, if there is one. `identifiers` is what the user gave to --id."""
     if path is None:
         return source
-    samples = read_table(path, ReadOptions(options.encoding, missing=options.missing))
+    sheet = read_table(path, ReadOptions(options.encoding, missing=options.missing))
+    named = [table.names[j] for table in (source.table, sheet) for j in select(table, identifiers, "id", strict=False)]
     with reading(path):
-        return replace(source, table=source.table.beside(_aligned(source.table, samples)))
+        return replace(source, table=joined(source.table, sheet, named, options.by_position, source.matrix is not None))
 
 
 def read_names(path: Path, encoding: str) -> list[str]:
     """The first field of each line of a file with no header."""
     delimiter = "," if ".csv" in path.name.lower() else "\t"
-    return unique_names(read_table(path, ReadOptions(encoding, delimiter, decimal=".", header_row=0)).text(0))
+    with reading(path):
+        return unique_names(_read_cells(path, ReadOptions(encoding, delimiter, decimal=".", header_row=0)).text(0))
 
 
 def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:
@@ -148,9 +136,9 @@ def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) ->
         table = read_table(path, options, wanted)
         return Source(table, len(table.names))
     with reading(path):
-        if options.missing:
-            raise InputError("--missing applies to tables. In an array, NaN marks a missing value.")
-        if options.skip:
-            raise InputError("--skip applies to tables. A file of arrays is fitted as it is.")
+        if options.skip or options.block:
+            raise InputError("--skip and --block apply to tables. A file of arrays is fitted as it is.")
         matrix, vectors = arrays.read_arrays(path, options.transpose)
-        return Source(_table_beside(vectors, matrix.shape[0]), 0, matrix)
+        return Source(
+            without_codes(_table_beside(vectors, matrix.shape[0], options.missing), options.missing), 0, matrix
+        )

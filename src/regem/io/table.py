@@ -20,13 +20,16 @@ from regem.io import limits
 # How many names a message lists before it counts the rest.
 LISTED_NAMES = 5
 QUOTED_CHARACTERS = 60
-_TRANSPOSED = "The table was transposed"
 
 # Colour codes and other controls, which a terminal would obey, and spaces of no width.
 _INVISIBLE = re.compile("\x1b\\[[\\d;]*m|[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
-# Columns of numbers that describe a gene, as featureCounts, BED files and cBioPortal name them.
+# Columns of numbers that describe a gene or a protein, as featureCounts, Salmon, RSEM, BED files, cBioPortal, MaxQuant,
+# DESeq2 and limma name them.
 _DESCRIPTION = re.compile(
-    r"(gene[ _.]?)?(chr(om(osome)?)?|start|end|stop|strand|pos(ition)?|length|width)|entrez.*|gene[ _.]?id", re.I
+    r"((gene|transcript|sequence|eff(ective)?)[ _.]?)?(chr(om(osome)?)?|start|end|stop|strand|pos(ition)?|length|width)"
+    r"|entrez.*|gene[ _.]?id|gc([ _.]?content)?|score|mol\. weight.*|basemean|log2?(fc|foldchange)|lfcse|stat|aveexpr"
+    r"|(adj\.)?[pq][ ._-]?val(ue)?|padj|fdr",
+    re.IGNORECASE,
 )
 
 
@@ -84,6 +87,9 @@ class Table:
         Says where the cell at a row and a column is, for a message.
     notes : tuple of str
         What the reader did to the file that its owner should know.
+    identifying, categorical : frozenset of str
+        The headings of the columns that are known, without a guess, to name the rows or to be categories.
+    is_transposed : bool
     """
 
     header: list[str]
@@ -92,6 +98,9 @@ class Table:
     spell: Callable[[np.ndarray, np.ndarray], list[str]]
     locate: Callable[[int, int], str]
     notes: tuple[str, ...] = ()
+    identifying: frozenset[str] = frozenset()
+    categorical: frozenset[str] = frozenset()
+    is_transposed: bool = False
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -108,8 +117,9 @@ class Table:
 
     @cached_property
     def is_text(self) -> np.ndarray:
-        """Which columns have more words than numbers. In the others, a word is a mistake."""
-        return self.words.sum(axis=0) > len(self) - np.isnan(self.numbers).sum(axis=0)
+        """Which columns are known as categories or have more words than numbers. In others, a word is a mistake."""
+        wordy = self.words.sum(axis=0) > len(self) - np.isnan(self.numbers).sum(axis=0)
+        return wordy | np.array([name in self.categorical for name in self.header], bool)
 
     @cached_property
     def _exact(self) -> dict[str, int]:
@@ -150,7 +160,7 @@ class Table:
     @property
     def row_advice(self) -> str:
         """What to do about a name that was given for a column, and belongs to a row."""
-        if any(note.startswith(_TRANSPOSED) for note in self.notes):
+        if self.is_transposed:
             return "--transpose has made the file's columns rows. To leave one of them out, use --skip."
         return "If samples are in the columns, pass --transpose."
 
@@ -175,13 +185,13 @@ class Table:
         if whole:
             return self
         cells, spell, locate = np.ix_(kept_rows, kept), self.spell, self.locate
-        return Table(
-            [self.header[column] for column in kept],
-            self.numbers[cells],
-            self.words[cells],
-            lambda i, j: spell(kept_rows[i], kept[j]),
-            lambda i, j: locate(kept_rows[i], kept[j]),
-            self.notes,
+        return replace(
+            self,
+            header=[self.header[column] for column in kept],
+            numbers=self.numbers[cells],
+            words=self.words[cells],
+            spell=lambda i, j: spell(kept_rows[i], kept[j]),
+            locate=lambda i, j: locate(kept_rows[i], kept[j]),
         )
 
     def beside(self, other: "Table") -> "Table":
@@ -201,20 +211,27 @@ class Table:
             spell,
             lambda i, j: locate_left(i, j) if j < width else f"{other.locate(i, j - width)} of the --samples file",
             self.notes + other.notes,
+            self.identifying | other.identifying,
+            self.categorical | other.categorical,
+            self.is_transposed,
         )
 
     def noting(self, *notes: str) -> "Table":
         """The same table with further notes."""
         return replace(self, notes=self.notes + notes)
 
-    def transposed(self) -> "Table":
-        """Turn a table with a feature in each row. The features' names are its first column, or its only text."""
-        limits.COLUMNS.check(len(self), "The transposed table")
-        is_text = self.is_text.copy()
+    def row_labels(self) -> int | None:
+        """The column that names the features of a table with one in each row: its first, or else its first text."""
         first = self.numbers[:, 0]
-        first_names_rows = is_text[0] or (np.array_equal(first, first.round()) and len(set(first)) == len(self))
-        labels = 0 if first_names_rows else int(is_text.argmax()) if is_text.any() else None
-        notes = [f"{_TRANSPOSED}: {counted(len(self), 'row')} of the file became columns."]
+        if self.is_text[0] or (np.array_equal(first, first.round()) and len(set(first)) == len(self)):
+            return 0
+        return int(self.is_text.argmax()) if self.is_text.any() else None
+
+    def transposed(self) -> "Table":
+        """Turn a table with a feature in each row."""
+        limits.COLUMNS.check(len(self), "The transposed table")
+        is_text, labels = self.is_text.copy(), self.row_labels()
+        notes = [f"The table was transposed: {counted(len(self), 'row')} of the file became columns."]
         if labels is None:
             features = [f"row {row + 1}" for row in range(len(self))]
         else:
@@ -237,16 +254,21 @@ class Table:
             spell_turned,
             lambda i, j: f"{locate(max(j - 1, 0), samples[i])}, under {names[i]!r}",
             (*self.notes, *notes),
+            is_transposed=True,
         )
 
 
-def select(table: Table, entries: Sequence[str], option: str) -> list[int]:
-    """The columns that an option names. An entry is a name, or a comma-separated list of names and patterns."""
+def select(table: Table, entries: Sequence[str], option: str, strict: bool = True) -> list[int]:
+    """The columns that an option names. An entry is a name, or a comma-separated list of names and patterns.
+
+    Unless `strict`, names that the table lacks are passed over.
+    """
     columns = []
     for entry in entries:
         parts = [entry] if table.position(entry) is not None else [part.strip() for part in entry.split(",")]
         for part in filter(None, parts):
             is_pattern = "*" in part and table.position(part) is None
             matches = fnmatch.filter(table.names, part.replace("[", "[[]")) if is_pattern else []
-            columns += [table.find(name, f"--{option}") for name in matches or [part]]
+            if strict or matches or table.position(part) is not None:
+                columns += [table.find(name, f"--{option}") for name in matches or [part]]
     return list(dict.fromkeys(columns))

@@ -34,7 +34,11 @@ def _check_domain(values: np.ndarray, name: str, describe: Callable[..., str]) -
     bound = _LOGARITHMS[name][1]
     outside = values <= bound
     if outside.any():
-        hint = " For counts with zeros, use log1p." if np.nanmin(values) == 0 else ""
+        hint = (
+            " For counts with zeros, use log1p. If 0 means not measured, pass --missing 0."
+            if np.nanmin(values) == 0
+            else ""
+        )
         place = describe(*np.unravel_index(outside.argmax(), values.shape))
         raise InputError(f"{place}, but --transform {name} needs values above {bound}.{hint}")
 

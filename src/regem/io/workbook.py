@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,23 @@ from regem.io.table import Table, quoted
 
 SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
-# A sheet states its extent at the top of its XML.
+# A sheet states its extent at the top of its XML. That includes cells that are only formatted.
 _EXTENT = re.compile(rb'<dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 _EXTENT_BYTES = 4096
+_FILLED_CELL = re.compile(rb'<c\b[^>]*? r="([A-Z]+)(\d+)"[^>]*(?<!/)><(?:v|is|f)\b')
+
+
+def _corner(cells: Iterable[re.Match[bytes]]) -> tuple[str, int]:
+    """The last cell of the rectangle from A1 that holds these cells, and how many cells it has."""
+    column, row = b"A", 1
+    for cell in cells:
+        column, row = max(column, cell[1], key=lambda letters: (len(letters), letters)), max(row, int(cell[2]))
+    width = sum((letter - ord("A") + 1) * 26**i for i, letter in enumerate(reversed(column)))
+    return f"{column.decode()}{row}", width * row
 
 
 def _check_size(path: Path) -> None:
-    """Calamine fills the whole rectangle of a sheet, so one stray cell far away could take all memory."""
+    """Calamine fills the whole rectangle around a sheet's values, so one stray value far away could take all memory."""
     if not zipfile.is_zipfile(path):
         limits.TEXT_BYTES.check(path.stat().st_size, "The workbook")
         return
@@ -31,10 +41,10 @@ def _check_size(path: Path) -> None:
         limits.TEXT_BYTES.check(sum(part.file_size for part in archive.infolist()), "The unpacked workbook")
         for name in archive.namelist():
             with archive.open(name) as part:
-                if extent := _EXTENT.search(part.read(_EXTENT_BYTES)):
-                    width = sum((letter - ord("A") + 1) * 26**i for i, letter in enumerate(reversed(extent[1])))
-                    corner = (extent[1] + extent[2]).decode()
-                    limits.SHEET_CELLS.check(width * int(extent[2]), f"A sheet that reaches to cell {corner}")
+                stated = _corner(_EXTENT.finditer(part.read(_EXTENT_BYTES)))[1]
+            if stated > limits.SHEET_CELLS.most:
+                corner, n_cells = _corner(_FILLED_CELL.finditer(archive.read(name)))
+                limits.SHEET_CELLS.check(n_cells, f"A sheet that reaches to cell {corner}")
 
 
 def _spell(value: object) -> str:
@@ -43,6 +53,18 @@ def _spell(value: object) -> str:
 
 def _rows(book: CalamineWorkbook, name: str, most: int | None = None) -> list[list[Any]]:
     return book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False, nrows=most)
+
+
+def _merged_rows(book: CalamineWorkbook, name: str) -> list[list[Any]]:
+    """The rows of a sheet, in which a cell that is merged down a column gives its value to each row that has others."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    rows = sheet.to_python(skip_empty_area=False)
+    used = [any(value != "" for value in row) for row in rows]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        for row in range(top + 1, min(bottom + 1, len(rows))):
+            if used[row] and left < len(rows[row]):
+                rows[row][left] = rows[top][left]
+    return rows
 
 
 def _head(rows: list[list[Any]]) -> list[list[str]]:
@@ -95,5 +117,6 @@ def read_workbook(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) 
     _check_size(path)
     with CalamineWorkbook.from_path(path) as book:
         name = _choose_sheet(book, options.sheet, wanted)
-        table = _table(_rows(book, name), options)
+        # Calamine knows no merged cells in OpenDocument files.
+        table = _table((_rows if path.suffix.lower() == ".ods" else _merged_rows)(book, name), options)
         return table.noting(f"The table is sheet {name!r} of the workbook.") if len(book.sheet_names) > 1 else table
