@@ -23,7 +23,7 @@ LAYERS = (
     "families solvers",
     "penalties data datasets",
     "checks",
-    "arrays errors lazy",
+    "arrays errors lazy threads",
 )
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
 OUTSIDE_THE_ENGINE = {"sklearn", "pandas", "matplotlib", "pyarrow", "pathlib", "os", "io"}

@@ -1,12 +1,17 @@
 """What holds for every command: quick help, and one line for whatever goes wrong."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
 from regem.cli import main
+from regem.cli.results import CLUSTERING_FILES, FILES, REGRESSION_FILES
+from regem.io.output import check_folder
 
 
 def test_help_imports_no_numerical_library():
@@ -59,3 +64,34 @@ def test_a_failure_while_writing_leaves_no_file(regem, blobs, tmp_path, monkeypa
     assert message in result.stderr
     assert '"n_components": 2' in result.stdout
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_overwrite_replaces_every_earlier_result_and_nothing_else(regem, lines):
+    regem("regress lines.csv -t y -k 2 --gating c --out out")
+    Path("out/markers.csv").write_text("gene\nCD4\n")
+    assert "replace the input" in regem.error("regress lines.csv -t y --init-model out --out out --overwrite")
+    regem("regress lines.csv -t y -k 1 --no-intervals --out out --overwrite")
+    assert {path.name for path in Path("out").iterdir()} == {*REGRESSION_FILES, "markers.csv"}
+    assert Path("out/markers.csv").read_text() == "gene\nCD4\n"
+
+    assert ".csv" in regem.error("predict out lines.csv --out new.xlsx")
+    regem("predict out lines.csv --out new.tsv")
+    assert Path("new.tsv").read_text().startswith("row\tname\t")
+
+    regem("cluster lines.csv -k 1 --out out --overwrite")
+    assert Path("out/markers-kept.csv").rename("mine.csv").read_text() == "gene\nCD4\n"
+    assert set(check_folder(Path("out"), FILES, [], True)) == set(os.listdir("out")) == set(CLUSTERING_FILES)
+
+
+def test_the_report_needs_no_backend_of_jupyter(regem, blobs):
+    command = [sys.executable, "-m", "regem", "cluster", "blobs.csv", "-k", "1", "--out", "out"]
+    subprocess.run(command, env=os.environ | {"MPLBACKEND": "not-installed"}, capture_output=True, check=True)
+    assert Path("out/report.html").exists()
+
+
+def test_on_windows_a_pattern_matches_columns_and_not_files(regem, blobs, monkeypatch, capsys):
+    Path("g1.txt").touch()
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["regem", "cluster", "blobs.csv", "-k", "1", "--columns", "g1*", "--json"])
+    main(standalone_mode=False)
+    assert '"n_features": 3' in capsys.readouterr().out

@@ -36,6 +36,10 @@ def _one_line(error: Exception) -> str:
 
 
 class _Commands(click.Group):
+    def main(self, *args: Any, **settings: Any) -> Any:
+        # On Windows click would match a pattern such as 'gene*' against file names. It is meant for columns.
+        return super().main(*args, **settings | {"windows_expand_args": False})
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -57,6 +61,8 @@ class _Commands(click.Group):
 @click.version_option(package_name="regem")
 def main() -> None:
     """Find hidden groups in wide data."""
+    # Jupyter passes on a backend that regem's environment may lack, and then Matplotlib fails to import.
+    os.environ.pop("MPLBACKEND", None)
     gc.set_threshold(COLLECTION_THRESHOLD)
     atexit.register(gc.freeze)  # The libraries' objects need no last collection.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -13,7 +13,7 @@ import numpy as np
 import regem
 from regem.cli import results
 from regem.cli.console import logger, progress
-from regem.cli.inputs import input_from, load_model, workers
+from regem.cli.inputs import input_from, load_model, model_path, workers
 from regem.cli.wording import as_option, in_users_terms
 from regem.errors import Argument, InputError
 from regem.io.dataset import ARGUMENTS, Dataset, read_for_fitting
@@ -134,10 +134,13 @@ def _clustering(given: SimpleNamespace, data: Dataset) -> Any:
     return _build(regem.SparseGaussianMixture, _parameters(given, data), data, "in clustering")
 
 
-def _run(given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNamespace, Dataset], Any]) -> None:
+def _run(
+    given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNamespace, Dataset], Any], files: Sequence[str]
+) -> None:
+    start = given.init_model and model_path(given.init_model)
+    inputs = [path for path in (given.file, given.samples, given.names, start) if path and path.exists()]
     if given.out is not None:
-        inputs = [path for path in (given.file, given.samples) if path is not None]
-        check_folder(given.out, results.FILES, given.overwrite, inputs)
+        check_folder(given.out, results.FILES, files, given.overwrite, inputs)
     with workers(given.scheduler):
         with progress(given.quiet):
             logger.info("Reading %s", given.file.name)
@@ -154,7 +157,8 @@ def _run(given: SimpleNamespace, choices: Choices, choose: Callable[[SimpleNames
             click.echo(text)
         if given.out is not None:
             with in_users_terms(data), progress(given.quiet):
-                written = result.write(given.out, given.file.name, given.overwrite, getattr(given, "intervals", False))
+                intervals = getattr(given, "intervals", False)
+                written = result.write(given.out, given.file.name, given.overwrite, intervals, inputs)
             if not given.as_json:
                 click.echo(f"\nWritten to {given.out}: {', '.join(written)}")
 
@@ -166,10 +170,10 @@ def run_regress(given: SimpleNamespace) -> None:
             raise click.UsageError("Missing option '--target': name the column to explain.")
         given.target = "y"
     required = {option: getattr(given, option) for option in ("gating", "shared", "keep") if getattr(given, option)}
-    _run(given, _choices(given, required=required), _regression)
+    _run(given, _choices(given, required=required), _regression, results.REGRESSION_FILES)
 
 
 def run_cluster(given: SimpleNamespace) -> None:
     """Do what `regem cluster` was asked."""
     choices = _choices(given, adjust=given.adjust, text_as_features=False)
-    _run(given, choices, _clustering)
+    _run(given, choices, _clustering, results.CLUSTERING_FILES)

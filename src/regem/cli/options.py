@@ -94,7 +94,7 @@ COMPONENTS = option(
     default="auto",
     callback=_parsed(_components, "auto or a whole number"),
 )
-OVERWRITE = option("--overwrite", None, "Replace what --out already holds.")
+OVERWRITE = option("--overwrite", None, "Replace the earlier results in --out.")
 QUIET = option("--quiet -q", None, "Show no progress.")
 
 LARGE_DATA = section(

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 EXPERIMENTS = ("convergence", "rates", "resampling")
-FILES = tuple(f"{name}.{kind}" for name in EXPERIMENTS for kind in ("png", "csv"))
+# Every file that is written, and how its content starts.
+_STARTS = {"png": b"\x89PNG.{,200}Matplotlib", "csv": b"model,trial,"}
+FILES = {f"{name}.{kind}": start for name in EXPERIMENTS for kind, start in _STARTS.items()}
 TRIALS, QUICK_TRIALS = 20, 2
 # A trial takes about ten seconds, so this many take hours.
 MOST_TRIALS = 1000
@@ -58,7 +60,7 @@ def paper(quick: bool, trials: int | None, seed: int, out: Path, overwrite: bool
     from regem.cli.console import progress, warnings_as_lines
     from regem.io.output import atomic_folder, check_folder, save_csv
 
-    check_folder(out, FILES, overwrite)
+    check_folder(out, FILES, FILES, overwrite)
     from regem.paper import experiments, figures
     from regem.paper.problems import PROBLEMS
 
@@ -73,7 +75,7 @@ def paper(quick: bool, trials: int | None, seed: int, out: Path, overwrite: bool
                 click.echo(f"Experiment {number} of {len(runs)}: {name}", err=True)
             with progress(quiet):
                 tables[name] = run(problems, n_trials, seed)
-    with atomic_folder(out, FILES, overwrite) as folder:
+    with atomic_folder(out, FILES, overwrite, click.echo) as folder:
         for (name, table), draw in zip(tables.items(), drawings, strict=True):
             save_csv(folder / f"{name}.csv", {column: table[column].to_numpy() for column in table})
             draw(table).savefig(folder / f"{name}.png", dpi=DOTS_PER_INCH)

@@ -12,8 +12,13 @@ from regem.cli import tables
 from regem.cli.console import logger, progress
 from regem.cli.inputs import input_from, load_model, model_path, workers
 from regem.cli.wording import in_users_terms
+from regem.errors import InputError
+from regem.io import arrays, parquet, workbook
 from regem.io.dataset import read_for_prediction
 from regem.io.output import atomic_file, check_file, save_csv, write_csv
+from regem.io.source import FOREIGN_SUFFIXES
+
+_NOT_TEXT = (*arrays.SUFFIXES, *parquet.SUFFIXES, *workbook.SUFFIXES, *FOREIGN_SUFFIXES, ".gz", ".html")
 
 
 def _as_fitted(X: Any, fitted: Any) -> Any:
@@ -26,6 +31,11 @@ def _as_fitted(X: Any, fitted: Any) -> Any:
 def run_predict(given: SimpleNamespace) -> None:
     """Do what `regem predict` was asked."""
     if given.out is not None:
+        if (suffix := given.out.suffix.lower()) in _NOT_TEXT:
+            raise InputError(
+                f"Predictions are written as text, not as a {suffix} file. Let --out end in .csv, which Excel opens "
+                "too, or in .tsv."
+            )
         check_file(given.out, given.overwrite, [model_path(given.model), given.file, *filter(None, [given.samples])])
     with workers(given.scheduler):
         with progress(given.quiet):

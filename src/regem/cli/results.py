@@ -2,11 +2,13 @@
 
 import json
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 from sklearn.base import is_regressor
 
@@ -23,17 +25,20 @@ from regem.io.model_file import save
 from regem.io.output import atomic_folder, save_csv
 from regem.report.text import summarize
 
-# Every file that --out can hold.
-FILES = (
-    "report.html",
-    "memberships.csv",
-    "coefficients.csv",
-    "differences.csv",
-    "gating.csv",
-    "markers.csv",
-    "result.json",
-    MODEL_FILE,
-)
+# Every file that --out can hold, and how its content starts. Files of earlier releases must go on matching.
+FILES = {
+    "report.html": b".*<title>.* \xc2\xb7 regem</title>",
+    "memberships.csv": rb"row,[^\n]*probability_1",
+    "coefficients.csv": b"component,feature,coefficient",
+    "differences.csv": b"component,minus_component,feature,",
+    "gating.csv": b"component,feature,coefficient",
+    "markers.csv": b"feature,selected,importance,",
+    "result.json": rb'{\s*"model": "\w+",\s*"n_rows"',
+    MODEL_FILE: b'PK.*{"format": "regem',
+}
+# Those that every regression writes, and every clustering.
+REGRESSION_FILES = ("report.html", "memberships.csv", "coefficients.csv", "result.json", MODEL_FILE)
+CLUSTERING_FILES = ("report.html", "memberships.csv", "markers.csv", "result.json", MODEL_FILE)
 
 
 def _plain(values: Any) -> Any:
@@ -143,14 +148,16 @@ class Result:
             inference=inference,
         )
 
-    def write(self, folder: Path, title: str, overwrite: bool, intervals: bool) -> list[str]:
+    def write(self, folder: Path, title: str, overwrite: bool, intervals: bool, inputs: Collection[Path]) -> list[str]:
         """Write all files, or none, and give their names."""
         inference, notes = self._infer() if intervals else (None, [])
         logger.info("Writing the tables and the report")
-        with atomic_folder(folder, FILES, overwrite) as staging:
+        # The slow work comes first, so that rows lie in a temporary folder for as short a time as may be.
+        found, page = self._tables(inference), self._page(title, inference, notes)
+        with atomic_folder(folder, FILES, overwrite, partial(click.echo, err=True), inputs) as staging:
             save(self.fitted, staging / MODEL_FILE, recipe=self.data.recipe)
-            for name, columns in self._tables(inference).items():
+            for name, columns in found.items():
                 save_csv(staging / name, columns)
             (staging / "result.json").write_text(self.to_json() + "\n", encoding="utf-8")
-            (staging / "report.html").write_text(self._page(title, inference, notes), encoding="utf-8")
-        return [name for name in FILES if (folder / name).exists()]
+            (staging / "report.html").write_text(page, encoding="utf-8")
+            return [name for name in FILES if (staging / name).exists()]

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from regem.arrays import Array
 from regem.data import entries, lines
+from regem.errors import InputError
 
 # A dense piece and the temporaries made from it stay in the processor's cache.
 PIECE_ENTRIES = 2**17
@@ -34,7 +35,7 @@ def row_products(block: Any, coef: Array, center: Array, squared: bool) -> Array
         return lines.products(block, coef, center, squared, of_columns=False)
     if sparse.issparse(block):
         return entries.products(block, coef, center, squared, of_columns=False)
-    return to_numpy(beside(block, coef) @ _deviations(block, center, squared).mT)
+    return to_numpy(beside(block, coef) @ _deviations(block, center, squared).T)
 
 
 def moment_sums(block: Any, weights: Array, center: Array) -> Array:
@@ -71,7 +72,8 @@ def dense(block: Any, rows: Array | None = None, columns: Array | None = None) -
     part = cut(block, rows, columns)
     if sparse.issparse(part):
         return part.toarray().astype(np.float64, copy=False)
-    return _in_main_memory(part).astype(np.float64, copy=part is block)
+    values = _in_main_memory(part)
+    return values.astype(np.float64, copy=part is block or not values.flags.writeable)
 
 
 def dense_pieces(block: Any, columns: Array | None) -> Iterator[tuple[Array, slice]]:
@@ -94,10 +96,49 @@ def is_on_device(values: Any) -> bool:
     return hasattr(values, "__dlpack__") and hasattr(values, "device") and not isinstance(values, np.ndarray)
 
 
+def has_float64(values: Any) -> bool:
+    """Whether the array's device computes in float64. Apple's GPUs do not, and JAX only if it is told to."""
+    return "float64" in namespace(values).__array_namespace_info__().dtypes(device=values.device)
+
+
+def unlabelled(values: Any) -> Any:
+    """The NumPy or Dask array that an xarray.DataArray holds. Anything else stays as it is."""
+    return values.data if type(values).__module__.startswith("xarray.") and hasattr(values, "dtype") else values
+
+
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
+
+
+def in_fixed_order(values: Any) -> Any:
+    """A Dask collection as an array whose rows come in the same order whenever it is computed.
+
+    After a merge, a sort or a new index, Dask by default gives a partition's rows in the order in which they happen to
+    arrive. X would then differ from pass to pass, and from y. Its shuffle by tasks keeps one order.
+    """
+    import dask
+
+    with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+        array = values.to_dask_array() if hasattr(values, "to_dask_array") else values
+    graph = array.__dask_graph__()
+    if any("diskshuffle" in name or "shuffle-barrier" in name for name in map(dask.utils.key_split, graph)):
+        raise InputError(
+            "This Dask collection shuffles its rows anew whenever it is computed, so that X and y would not be paired. "
+            "Call table = table.persist() on the data frame first, and take X, y and the rest from that."
+        )
+    return array
+
+
 def to_numpy(values: Any) -> Array:
     """The array in main memory, which it may share with its source. A masked entry becomes NaN."""
+    values = unlabelled(values)
+    if is_dask(values):
+        values = in_fixed_order(values).compute()
     if is_on_device(values):
-        return np.from_dlpack(detached(values), device="cpu")
+        # PyTorch before 2.9 and early releases of CuPy 13 cannot be asked through DLPack for a copy in main memory.
+        if hasattr(values, "cpu"):
+            return detached(values).cpu().numpy()
+        return values.get() if hasattr(values, "get") else np.from_dlpack(values, device="cpu")
     return values.astype(np.float64).filled(np.nan) if np.ma.is_masked(values) else np.asarray(values)
 
 

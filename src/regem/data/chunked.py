@@ -1,6 +1,5 @@
 """The storage of Dask arrays. Each pass is one graph, whose tasks work where the chunks lie."""
 
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError
 from itertools import chain, pairwise
@@ -13,6 +12,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block, total
 from regem.data.storage import DenseStorage, Storage, as_storage, parts, selected_shape
+from regem.threads import ignoring_warnings
 
 T = TypeVar("T")
 
@@ -95,8 +95,7 @@ def _as_tasks(calls: list[tuple[_Call, Any]]) -> list[Any]:
 
 def _compute(tasks: list[Any]) -> tuple[Any, ...]:
     # A graph holds each row's response and weight once, so it is large by design when the rows are many.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
+    with ignoring_warnings("Sending large graph"):
         try:
             return dask.compute(*tasks, optimize_graph=False)
         except CancelledError as error:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from regem.arrays import Array
-from regem.data.arithmetic import LEAST_ROWS, PIECE_ENTRIES, cut, dense, is_on_device, row_slices
+from regem.data.arithmetic import LEAST_ROWS, PIECE_ENTRIES, cut, dense, is_on_device, row_slices, to_numpy
 from regem.data.block import Block, total
 from regem.data.lines import is_readable
 
@@ -137,4 +137,4 @@ def as_storage(X: Any, threads: int = 1) -> Storage:
         return X
     if sparse.issparse(X):
         return SparseStorage(X)
-    return DeviceStorage(X) if is_on_device(X) else DenseStorage(np.asarray(X), threads)
+    return DeviceStorage(X) if is_on_device(X) else DenseStorage(to_numpy(X), threads)

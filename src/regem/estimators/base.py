@@ -3,8 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, nullcontext
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -12,12 +11,12 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import ThreadpoolController
 
 from regem.arrays import Array
 from regem.checks import check_flag, check_number
 from regem.engine.fitted import Fitted
 from regem.engine.loop import Stop
+from regem.threads import Shared, filters_restored, one_blas_thread
 
 T = TypeVar("T")
 
@@ -26,8 +25,6 @@ MOST_COMPONENTS = 100
 # Requests past these limits would run for days.
 MOST_STARTS = 10_000
 MOST_ITERATIONS = 1_000_000
-
-_thread_pools = cache(ThreadpoolController)
 
 
 class EMEstimator(BaseEstimator):
@@ -69,7 +66,7 @@ class EMEstimator(BaseEstimator):
         generator = private_generator(self.random_state)
         earlier = self._forget()
         try:
-            with _progress_shown(bool(self.verbose)), _thread_pools().limit(limits=1, user_api="blas"):
+            with _shown_progress if self.verbose else nullcontext(), one_blas_thread, filters_restored:
                 yield generator
         except BaseException:
             self._forget()
@@ -172,11 +169,8 @@ def private_generator(random_state: Any) -> np.random.Generator:
 
 
 @contextmanager
-def _progress_shown(shown: bool) -> Iterator[None]:
+def _progress_shown() -> Iterator[None]:
     """Print the package's log on standard error."""
-    if not shown:
-        yield
-        return
     logger, handler = logging.getLogger("regem"), logging.StreamHandler()
     level = logger.level
     logger.addHandler(handler)
@@ -186,3 +180,6 @@ def _progress_shown(shown: bool) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+
+
+_shown_progress = Shared(_progress_shown)

@@ -11,7 +11,16 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from regem.data.arithmetic import detached, is_on_device, namespace, to_numpy
+from regem.data.arithmetic import (
+    detached,
+    has_float64,
+    in_fixed_order,
+    is_dask,
+    is_on_device,
+    namespace,
+    to_numpy,
+    unlabelled,
+)
 from regem.data.storage import DeviceStorage, Storage, as_storage
 from regem.errors import Argument, InputError
 
@@ -20,7 +29,8 @@ def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
     """X's storage, which has the estimator's `n_jobs`. Records or checks the column names. NaN and infinity pass."""
     threads = count_threads(getattr(estimator, "n_jobs", None))
     least_rows = 2 if reset else 1
-    if hasattr(X, "__dask_graph__"):
+    X = unlabelled(X)
+    if is_dask(X):
         return _dask_storage(estimator, X, reset, least_rows)
     if is_on_device(X):
         return _device_storage(estimator, X, reset, least_rows)
@@ -69,7 +79,10 @@ def _device_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: i
     if "sparse" in str(getattr(X, "layout", "")):
         raise InputError("X is a sparse tensor, which regem cannot read. Pass a SciPy sparse matrix.")
     _check_unread(estimator, X, reset, least_rows, namespace(X).isdtype(X.dtype, ("bool", "integral", "real floating")))
-    return DeviceStorage(detached(X))
+    if has_float64(X):
+        return DeviceStorage(detached(X))
+    xp = namespace(X)
+    return as_storage(to_numpy(xp.astype(X, xp.float32, copy=False) if xp.isdtype(X.dtype, "real floating") else X))
 
 
 def _dask_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: int) -> Storage:
@@ -77,8 +90,9 @@ def _dask_storage(estimator: BaseEstimator, X: Any, reset: bool, least_rows: int
 
     header = None
     if hasattr(X, "columns"):
-        header = _numeric_frame(X.head(0))
-        X = X.map_partitions(_numeric_frame, meta=header).astype(np.float64).to_dask_array()
+        header = _numeric_frame(X._meta)
+        X = X.map_partitions(_numeric_frame, meta=header).astype(np.float64)
+    X = in_fixed_order(X)
     if np.isnan(X.shape).any():
         X = X.copy().compute_chunk_sizes()
     _check_unread(estimator, X, reset, least_rows, X.dtype.kind in "biuf", header)
@@ -102,11 +116,17 @@ def _check_unread(
 
 
 def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
-    """The frame with its columns of Python objects, which may hold pd.NA or None, as floats."""
+    """The frame with its columns of decimals or Python objects, which may hold pd.NA or None, as floats."""
     kinds = frame.dtypes.to_numpy()
-    if all(isinstance(kind, pd.SparseDtype) for kind in kinds) and any(kind.fill_value != 0 for kind in set(kinds)):
-        raise InputError("X is a sparse data frame whose fill value is not 0. Pass X.sparse.to_dense().")
-    other = {kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind)}
+    sparse = {kind for kind in set(kinds) if isinstance(kind, pd.SparseDtype)}
+    filled = {kind for kind in sparse if pd.isna(kind.fill_value) or kind.fill_value}
+    if sparse == set(kinds) and any(pd.isna(kind.fill_value) for kind in filled):
+        raise InputError(
+            "X is a sparse data frame whose fill value is NaN, which pandas 3.0 also gives to the zeros of a SciPy "
+            "matrix. If the entries that are not stored are zeros, pass the SciPy matrix or "
+            "X.sparse.to_dense().fillna(0). If they are missing, pass X.sparse.to_dense()."
+        )
+    other = filled | {kind for kind in set(kinds) if not pd.api.types.is_numeric_dtype(kind) or kind.kind == "O"}
     if not other:
         return frame
     frame = frame.copy(deep=False)

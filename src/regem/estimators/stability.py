@@ -20,6 +20,7 @@ from regem.engine.agreement import LEFT_OUT, agreement, co_membership, subsample
 from regem.estimators.base import EMEstimator, private_generator
 from regem.estimators.matrix import count_threads
 from regem.estimators.validation import validate_rows
+from regem.threads import ignoring_warnings
 
 MOST_SUBSAMPLES = 10_000
 # A co-membership matrix of this many rows takes 800 MB.
@@ -189,7 +190,7 @@ def _fit_subsample(estimator: Any, X: Any, y: Any, row_arguments: dict[str, Any]
         weights = validate_rows(held.size, row_arguments.get("sample_weight")).weights
         row_arguments = row_arguments | {"sample_weight": held * (1.0 if weights is None else weights)}
     try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with ignoring_warnings():
             outcome = _outcome(model.fit(X, y, **row_arguments))
     except ValueError as error:
         raise ValueError(f"{held.sum()} rows cannot be fitted; try a larger fraction. {error}") from error

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from regem.data.arithmetic import is_on_device, namespace
+from regem.data.arithmetic import is_on_device, namespace, unlabelled
 from regem.data.design import SMALL_ENTRIES
 from regem.data.matrices import StackStorage
 from regem.data.moments import require_finite
@@ -51,6 +51,7 @@ def require_complete(storage: Storage, shape: tuple[int, int]) -> None:
 
 def stacked(X: Any) -> Any:
     """X, with a sequence of matrices or of rows made one array."""
+    X = unlabelled(X)
     if hasattr(X, "shape") and getattr(X, "ndim", 2) != 1:
         return X
     if not isinstance(X, list | tuple) and getattr(X, "dtype", None) != np.dtype(object):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from regem.arrays import Array
+from regem.data.arithmetic import is_on_device, to_numpy
 from regem.errors import Argument, InputError, Place
 from regem.regression.layout import Structure
 
@@ -24,8 +25,13 @@ def read_structure(estimator: Any) -> Structure:
     )
 
 
+def _in_main_memory(option: Any) -> Any:
+    """An option that is given as an array on a device, as a NumPy array. Any other stays as it is."""
+    return to_numpy(option) if is_on_device(option) else option
+
+
 def _mask(estimator: Any, name: str) -> Array | None:
-    columns = getattr(estimator, name)
+    columns = _in_main_memory(getattr(estimator, name))
     if columns is None:
         return None
     mask = np.zeros(estimator.n_features_in_, dtype=bool)
@@ -35,7 +41,7 @@ def _mask(estimator: Any, name: str) -> Array | None:
 
 def _factors(estimator: Any) -> Array | None:
     """From one number a column, or from a mapping of some columns to theirs."""
-    given, n_columns = estimator.penalty_factors, estimator.n_features_in_
+    given, n_columns = _in_main_memory(estimator.penalty_factors), estimator.n_features_in_
     if given is None:
         return None
     if isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex):
@@ -55,10 +61,10 @@ def _factors(estimator: Any) -> Array | None:
 
 def _groups(estimator: Any) -> Array | None:
     """From one label a column, or from lists of columns. A column in no list stands alone."""
-    given, n_columns = estimator.feature_groups, estimator.n_features_in_
+    given, n_columns = _in_main_memory(estimator.feature_groups), estimator.n_features_in_
     if given is None:
         return None
-    lists = list(given.values() if isinstance(given, Mapping) else given)
+    lists = list(map(_in_main_memory, given.values() if isinstance(given, Mapping) else given))
     if not all(np.ndim(item) for item in lists):
         if len(lists) != n_columns:
             raise InputError(Argument("feature_groups"), f" has {len(lists)} labels, but X has {n_columns} columns.")

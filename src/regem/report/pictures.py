@@ -2,7 +2,6 @@
 
 import base64
 import io
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from regem.report.plots.style import ElasticFigure
+from regem.threads import ignoring_warnings
 
 # The inches of a plot's axes, without its labels, when it has a line to itself and when it shares one.
 WIDE, NARROW = 6.4, 3.0
@@ -30,10 +30,9 @@ class Picture(NamedTuple):
 
 def picture(draw: Callable[[Axes], object], description: str, width: float = WIDE) -> Picture:
     """Draw on new axes, whatever the user's Matplotlib settings are."""
-    with matplotlib.rc_context(), warnings.catch_warnings():
+    with matplotlib.rc_context(), ignoring_warnings("Glyph .* missing from|Matplotlib currently does not support"):
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_SETTINGS)
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure, svg = ElasticFigure(figsize=(width, width), dpi=72), io.BytesIO()
         FigureCanvasSVG(figure)
         draw(figure.add_axes((0, 0, 1, 0.85)))
