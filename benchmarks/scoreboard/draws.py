@@ -1,6 +1,6 @@
 """Random tables with known truth. They do not come from regem, so every commit is given the same ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,10 +116,13 @@ class Regression:
     visits: Whole = 1  # The rows of a subject.
     subject_spread: Real = 0.0  # The standard deviation of the subjects' own intercepts.
     weighted: bool = False
+    copies: Whole = 1  # How often each row is entered.
+    rare_effect: Real = 0.0  # The slope of the last column, which then is 1 in 3% of the rows and otherwise 0.
     outliers_in_y: Real = 0.0
     outliers_in_x: Real = 0.0
     holes: Real = 0.0
     pattern: str = "random"  # Of the holes.
+    options: dict[str, Any] = field(default_factory=dict)  # What the estimator is told.
 
 
 class Sample(NamedTuple):
@@ -147,6 +150,8 @@ def regression(rng: Generator, design: Regression, n_new: int = 0, X: np.ndarray
     if X is None:
         X = features(rng, design, design.components * design.rows + n_new)
     coef, subjects = slopes(rng, design, X), np.arange(len(X)) // design.visits
+    if design.rare_effect:
+        X[:, -1], coef[:, -1] = np.arange(len(X)) % 33 == 0, design.rare_effect
     log_odds = np.tile(np.log(shares(rng, design.components, design.smallest)), (len(X), 1))
     log_odds[:, 0] += design.gate * X[:, 0]
     labels = rng.multinomial(1, softmax(log_odds, axis=1)).argmax(axis=1)[subjects * design.visits]
@@ -168,9 +173,9 @@ def regression(rng: Generator, design: Regression, n_new: int = 0, X: np.ndarray
         "offset": (design.exposure > 0, offset),
         "sample_weight": (design.weighted, rng.lognormal(0, 0.5, len(X))),
     }
-    old, new = slice(n_rows), slice(n_rows, None)
+    old, new = np.repeat(np.arange(n_rows), design.copies), slice(n_rows, None)
     arguments = {name: values[old] for name, (used, values) in optional.items() if used}
-    return Sample(design, seen_X[old], seen_y, arguments, coef, labels[old], X[old], y[old], seen_X[new], y[new])
+    return Sample(design, seen_X[old], seen_y[old], arguments, coef, labels[old], X[old], y[old], seen_X[new], y[new])
 
 
 def features(rng: Generator, design: Regression, n_rows: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
 
-CASES = 18
+CASES = 15
 SOLVED = 0.35
 Counts = partial(
     Regression, family="poisson", columns=(10, 500), slopes=(2, 5), signal=(0.6, 1.1), intercept=(1.0, 2.5)

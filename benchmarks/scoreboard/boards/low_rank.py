@@ -11,7 +11,7 @@ from benchmarks.scoreboard import draws
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Real, Whole
 
-CASES = 10
+CASES = 8
 SOLVED = 0.5
 
 
@@ -46,11 +46,13 @@ KINDS = {
     "two, correlated": Matrices(correlation=(0.6, 0.9)),
     "two, mirrored matrices": Matrices(mirrored=True),
     "two, one small": Matrices(smallest=(0.12, 0.25), rows=(8.0, 12.0)),
-    "two, long": Matrices(rows=(60.0, 120.0), height=(6, 10), width=(6, 10)),
+    "two, long": Matrices(rank=2, rows=(150.0, 250.0), height=(6, 10), width=(6, 10)),
     "opposite": Matrices(opposite=True, rows=(2.0, 4.0)),
     "opposite, told so": Matrices(opposite=True, symmetric=True, rows=(1.5, 3.0)),
     "three": Matrices(components=3, rows=(4.0, 7.0)),
-    "heavy tails": Matrices(components=(1, 2), noise="heavy"),
+    "one, heavy tails": Matrices(components=1, noise="heavy", rows=(6.0, 15.0)),
+    "two, heavy tails": Matrices(noise="heavy"),
+    "many outliers in y": Matrices(components=(1, 2), outliers_in_y=(0.1, 0.2), rows=(5.0, 8.0)),
     "outliers in y": Matrices(outliers_in_y=(0.005, 0.06)),
     "outliers in X": Matrices(outliers_in_x=(0.003, 0.02)),
     "auto, two or three": Matrices(auto=True, components=(2, 3), rows=(4.0, 7.0)),

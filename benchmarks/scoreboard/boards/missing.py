@@ -11,7 +11,7 @@ from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
 
-CASES = 12
+CASES = 10
 Holes = partial(Regression, components=1, rows=(150, 600), correlation=(0.5, 0.9), holes=(0.1, 0.4))
 LARGE = {"rows": (3000, 8000), "columns": (200, 600)}
 KINDS = {

@@ -10,7 +10,7 @@ from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
 from benchmarks.scoreboard.scores import oracle_error
 
-CASES = 7
+CASES = 6
 SOLVED = 0.2
 KINDS = {
     "plain": Regression(),
@@ -36,9 +36,16 @@ KINDS = {
     "holes": Regression(holes=(0.05, 0.3), correlation=(0.5, 0.85), rows=(150, 300)),
     "subjects": Regression(visits=(3, 8)),
     "weights": Regression(weighted=True),
-    "gates": Regression(gate=(1.5, 3.0)),
+    "gates": Regression(gate=(1.5, 3.0), options={"gating_features": [0]}),
+    "copied rows": Regression(copies=(2, 3), columns=(30, 500)),
+    "a rare, large effect": Regression(rare_effect=(15.0, 40.0)),
+    "opposite, told so": Regression(relation="opposite", rows=(40, 120), options={"symmetric": True}),
+    "no penalty": Regression(components=(2, 3), columns=(2, 8), options={"penalty": None}),
+    "group penalty": Regression(relation="same columns", columns=(30, 300), options={"penalty": "group"}),
+    "wide, holes": Regression(rows=(150, 250), columns=(2000, 4000), holes=(0.05, 0.2), correlation=(0.5, 0.85)),
     "long": Regression(components=(2, 3), rows=(1500, 4000), columns=(100, 600), signal=(1.5, 5.0)),
     "long, small subgroup": Regression(rows=(2000, 4000), columns=(100, 400), smallest=(0.02, 0.05)),
+    "very long, tiny subgroup": Regression(rows=(10_000, 20_000), columns=(10, 40), smallest=(0.003, 0.01)),
     "wide": Regression(rows=(120, 300), columns=(3000, 8000)),
 }
 
@@ -46,7 +53,7 @@ KINDS = {
 def score(design: Regression, trial: Trial) -> Scores:
     data = regression(trial.rng, design)
     trial.note = str(data)
-    model = regem.SparseRegressionMixture(len(data.coef), **({"gating_features": [0]} if design.gate else {}))
+    model = regem.SparseRegressionMixture(len(data.coef), **design.options)
     trial.timed(model.fit, data.X, data.y, **data.arguments)
     error = relative_error(data.coef, model.coef_)
     oracle = oracle_error(data.X_clean, data.y_clean, data.coef, data.labels)

@@ -10,7 +10,7 @@ from benchmarks.measures import relative_error
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from benchmarks.scoreboard.draws import Regression, regression
 
-CASES = 20
+CASES = 16
 One = partial(Regression, components=1, rows=(80, 400), signal=(1.0, 4.0))
 KINDS = {
     "sparse": One(),
@@ -33,6 +33,8 @@ KINDS = {
     "heteroscedastic": One(heteroscedasticity=(0.4, 1.0)),
     "outliers in y": One(outliers_in_y=(0.005, 0.08)),
     "outliers in X": One(outliers_in_x=(0.003, 0.03)),
+    "a rare, large effect": One(rare_effect=(10.0, 40.0)),
+    "copied rows": One(copies=(2, 3), rows=(50, 200)),
     "subjects' own levels": One(visits=(4, 10), subject_spread=(0.5, 2.0)),
 }
 
