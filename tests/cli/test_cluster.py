@@ -79,3 +79,13 @@ def test_raw_counts_get_the_advice_to_take_logarithms(regem):
     np.save("logged.npy", np.log1p(np.load("counts.npy")))
     for command, advised in [("counts.npy", True), ("counts.npy --transform log1p", False), ("logged.npy", False)]:
         assert any("Try --transform" in note for note in regem.json(f"cluster {command}")["notes"]) == advised
+
+
+def test_a_block_is_remembered_for_prediction(regem, blobs):
+    genes = blobs.set_index("sample").T
+    pd.concat([genes.add_prefix("LFQ intensity "), genes.round().add_prefix("Peptides ")], axis=1).to_csv(
+        "groups.txt", sep="\t"
+    )
+    assert "'LFQ intensity', 'Peptides'" in regem.error("cluster groups.txt --transpose")
+    assert regem.json("cluster groups.txt --block 'lfq intensity' -k 2 --out out")["sizes"] == [60, 40]
+    assert regem.csv("predict out groups.txt")["cluster"].tolist() == TRUTH

@@ -142,6 +142,24 @@ def test_one_of_several_blocks_is_chosen(read, names, block):
     assert data.carried["sample"] == list(COUNTS)
 
 
+def test_blocks_of_unknown_names_show_in_their_numbers(read):
+    content = pd.concat([COUNTS.add_suffix("_k"), (COUNTS / 7).add_suffix("_f")], axis=1).to_csv()
+    with pytest.raises(ValueError, match="blocks 'k', 'f'"):
+        read(content, transpose=True)
+    assert len(read(content, transpose=True, block="none").X) == 12
+
+
+def test_columns_beside_one_block_that_are_no_samples(read):
+    content = COUNTS.add_prefix("iBAQ ").assign(id=range(8), **{"Unique peptides": 3, "Q-value": 0.01}).to_csv()
+    np.testing.assert_array_equal(read(content, transpose=True).X, COUNTS.T)
+
+
+def test_the_names_of_genes_may_come_last(read):
+    np.testing.assert_array_equal(
+        read(COUNTS.cumsum().assign(gene=COUNTS.index).to_csv(index=False), transpose=True).X, COUNTS.cumsum().T
+    )
+
+
 def test_the_arms_of_a_design_are_no_blocks(read):
     names = [f"{tissue}_P{patient}" for tissue in ("normal", "tumour") for patient in range(3)]
     assert read(COUNTS.set_axis(names, axis=1).to_csv(), transpose=True).carried["sample"] == names

@@ -53,6 +53,8 @@ SAME = {
     "title": "Trial 7, second run\n\n" + CLEAN,
     "padded title": "Trial 7,,\nExported,5 May,\n,,\n" + CLEAN,
     "comments": "# made by a, b, c\n" + CLEAN,
+    "error cell": CLEAN.replace("b,", "b,#DIV/0!"),
+    "units": CLEAN.replace("y\n", "y\n,mg,(cm)\n"),
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "total and footnote": CLEAN + "Total,1202,2.75\n\nSource: the clinic\n",
     "summary rows": CLEAN + "Mean,601,0.9\nSD,848,3.7\nN,2,3\n",
@@ -86,6 +88,7 @@ def test_forms_of_one_table(tmp_path, content):
         ("a;b\n1.234;2\n5.678;3\n", "'1.234' at line 2.*--decimal"),
         ('a,b\n1,"1,234"\n2,"5,678"\n', "'1,234' at line 2.*--decimal"),
         ("0.5,0.1,0.7\n0.2,0.9,0.3\n", "--header-row 0"),
+        ("a\tb\n1\t2.398\n2\t980\n", "'2.398' at line 2.*--decimal"),
         ("", "empty"),
         ("a,b\n", "no rows"),
     ],
@@ -118,8 +121,9 @@ def test_numbers_that_describe_a_gene_are_no_sample(tmp_path):
 
 
 def test_names_in_a_second_header_row_point_to_the_option(tmp_path):
+    (path := tmp_path / "table.csv").write_text("Who,Input,Output\n" + CLEAN)
     with pytest.raises(ValueError, match=r"at line 2.*--header-row"):
-        read(tmp_path, "Who,Input,Output\n" + CLEAN).find("y", "--target")
+        read_table(path, ReadOptions(), ["y"]).find("y", "--target")
 
 
 def test_one_column_of_decimal_commas(tmp_path):

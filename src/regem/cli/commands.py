@@ -69,7 +69,7 @@ def regress(**given: Any) -> None:
     """Find subgroups that follow different regressions.
 
     Prints each subgroup's size, noise level and leading columns. FILE is a table (CSV, TSV, Excel, Parquet, or a
-    folder of Parquet files) or a matrix (.npz, .npy, .mtx). It may have holes, text, and more columns than rows.
+    folder of Parquet files) or a matrix (.npz, .npy, .mtx). It may have missing values and text, and be wide.
     """
     with _loading():
         from regem.cli.fitting import run_regress
@@ -108,7 +108,7 @@ def cluster(**given: Any) -> None:
     """Find clusters of rows, and the few features that define them.
 
     Prints each cluster's size and marker features. FILE is a table (CSV, TSV, Excel, Parquet, or a folder of
-    Parquet files) or a matrix (.npz, .npy, .mtx). It may have holes. Its text columns are copied to the output.
+    Parquet files) or a matrix (.npz, .npy, .mtx). It may have missing values. Its text columns are copied to the output.
     """
     with _loading():
         from regem.cli.fitting import run_cluster

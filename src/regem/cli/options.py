@@ -167,6 +167,6 @@ def fitting(*penalties: str) -> list[click.Parameter]:
         option("--init-model", "FILE", "Start from a saved model of the same columns.", type=EXISTING),
         option("--starts n_init", "N", "How many starts to try.", type=int),
         option("--max-iter", "N", "The most EM iterations.", type=int),
-        option("--robust/--no-robust", None, "Set wild rows aside, as by default, or fit every row.", default=None),
+        option("--robust/--no-robust", None, "Set outliers aside, as by default, or fit every row.", default=None),
         option("--seed random_state", "N", "The random seed; 0 by default.", type=int),
     )

@@ -31,12 +31,12 @@ def _as_fitted(X: Any, fitted: Any) -> Any:
 def run_predict(given: SimpleNamespace) -> None:
     """Do what `regem predict` was asked."""
     if given.out is not None:
+        check_file(given.out, given.overwrite, [model_path(given.model), given.file, *filter(None, [given.samples])])
         if (suffix := given.out.suffix.lower()) in _NOT_TEXT:
             raise InputError(
                 f"Predictions are written as text, not as a {suffix} file. Let --out end in .csv, which Excel opens "
                 "too, or in .tsv."
             )
-        check_file(given.out, given.overwrite, [model_path(given.model), given.file, *filter(None, [given.samples])])
     with workers(given.scheduler):
         with progress(given.quiet):
             logger.info("Reading %s", given.file.name)

@@ -9,8 +9,11 @@ import pyarrow.compute as pc
 
 from regem.errors import InputError
 
-MISSING_MARKS = ("", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", ".", "?")
+_SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
+MISSING_MARKS = ("", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "null", "none", ".", "?", *_SPREADSHEET_ERRORS)
 NAMED_NUMBERS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf, "infinity": np.inf}
+
+SAMPLED_CELLS = 10_000
 
 _CURRENCY = r"^([(+-]?) ?[$€£¥] ?| ?[$€£¥]$"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -61,6 +64,16 @@ def _is_multiple_choice(cells: pa.Array) -> bool:
     return max(map(len, lists)) > 2 or (len(several) > 1 and later <= {ticked[0] for ticked in lists})
 
 
+def _has_only_points(cells: pa.Array) -> bool:
+    """Whether a quick look settles that all numbers have decimal points, as it does for most files."""
+    if occurs(",", cells) and _matches(cells, r"\d, ?\d").any():
+        return False
+    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // SAMPLED_CELLS))
+    return (
+        not occurs(".", cells) or (_matches(sample, _plain(".")) & ~_matches(sample, _grouped(",") + r"|^[^.]*$")).any()
+    )
+
+
 def decimal_commas(
     cells: pa.Array, n_rows: int, delimiter: str | None, describe: Callable[[int], str], points_only: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -71,7 +84,7 @@ def decimal_commas(
     semicolons. What is still open is refused, unless the user has said that there are `points_only`.
     """
     width = len(cells) // n_rows
-    if delimiter != ";" and not (occurs(",", cells) and _matches(cells, r"\d, ?\d").any()):
+    if delimiter != ";" and _has_only_points(cells):
         return np.zeros(width, bool), np.zeros(width, bool)
     marked = np.flatnonzero(_matches(cells, r"[.,] ?\d"))
     candidates, columns = cells.take(marked), marked // n_rows
@@ -96,8 +109,9 @@ def decimal_commas(
     unclear = point & comma & ~decided[columns]
     dotted = unclear & _matches(candidates, r"\.")
     if file_points == file_commas == 0:
-        # Nobody who separates fields by commas, and writes no decimal comma, means 3125 by 3.125.
-        refused = unclear & ~dotted if delimiter != ";" else unclear
+        # With no sign of decimal commas, 3.125 is what it seems, unless it stands among numbers such as 980.
+        has_hundreds = _matches(cells, r"^-?\d{3}$").reshape(width, n_rows).any(axis=1)
+        refused = unclear if delimiter == ";" else unclear & (~dotted | has_hundreds[columns])
         usual_comma = delimiter == ";" or not (dotted.any() or lists.any() or delimiter == ",")
     else:
         usual_comma = file_commas > file_points

@@ -20,7 +20,7 @@ from regem.io.codes import without_codes
 from regem.io.delimited import read_delimited
 from regem.io.layout import ReadOptions
 from regem.io.samples import joined
-from regem.io.summaries import without_summaries
+from regem.io.summaries import without_subheadings, without_summaries
 from regem.io.table import Table, counted, select, unique_names
 
 # Formats that users bring, and that would otherwise be taken for text in a wrong encoding.
@@ -91,7 +91,8 @@ def _read_cells(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) ->
 def read_table(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Table:
     """Read a table in the format that its name says. `wanted` columns help to choose a workbook's sheet."""
     with reading(path):
-        table = without_summaries(_read_cells(path, options, wanted), wanted)
+        table = _read_cells(path, options, wanted)
+        table = without_summaries(table if options.transpose else without_subheadings(table, wanted), wanted)
         if options.block is not None:
             table = one_block(table, options.block)
         if options.skip:

@@ -1,4 +1,4 @@
-"""Rows that sum up a table and are no part of its data: totals, footnotes, and the counters of sequencing tools."""
+"""Rows of a table that are no part of its data: totals, footnotes, units, and tools' counters."""
 
 import re
 from collections import Counter
@@ -20,6 +20,8 @@ _COUNTER = re.compile(
 )
 # A row that is the sum of this many others, in most columns, is a total whatever it is called.
 FEWEST_SUMMED_ROWS = 4
+# Qualtrics writes two rows below its header.
+MOST_SUBHEADINGS = 2
 # A total may have been rounded.
 ROUNDING = 1e-3
 
@@ -88,6 +90,21 @@ def _without_totals(table: Table, spared: Collection[str]) -> Table:
     labels = table.spell(found, filled[found].argmax(axis=1))
     found = found[[label.casefold() not in spared for label in labels]]
     return _leaving_out(table, filled, found, "totals") if len(found) < len(table) else table
+
+
+def without_subheadings(table: Table, wanted: Collection[str]) -> Table:
+    """The table without the rows of units or questions below its header. These have words where numbers belong."""
+    measured, spared, count = np.flatnonzero(~table.is_text), {name.casefold() for name in wanted}, 0
+    for row in range(min(MOST_SUBHEADINGS, len(table) - 1)):
+        worded = measured[table.words[row, measured]]
+        if 2 * len(worded) <= len(measured) or not np.isnan(table.numbers[row]).all():
+            break
+        # One word throughout, such as ND, marks a sample that failed. A wanted name marks the true header.
+        words = {word.casefold() for word in table.spell(np.full(len(worded), row), worded)}
+        if len(words) < 2 or words & spared:
+            break
+        count += 1
+    return _leaving_out(table, table.words, np.arange(count), "units or further headings")
 
 
 def without_summaries(table: Table, wanted: Collection[str] = ()) -> Table:

@@ -31,6 +31,7 @@ _DESCRIPTION = re.compile(
     r"|(adj\.)?[pq][ ._-]?val(ue)?|padj|fdr",
     re.IGNORECASE,
 )
+_NUMBERING = re.compile(r"id$|index|gene|probe|feature|entrez|unnamed|^(#|x|no\.?|nr\.?)$", re.IGNORECASE)
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -221,11 +222,11 @@ class Table:
         return replace(self, notes=self.notes + notes)
 
     def row_labels(self) -> int | None:
-        """The column that names the features of a table with one in each row: its first, or else its first text."""
-        first = self.numbers[:, 0]
-        if self.is_text[0] or (np.array_equal(first, first.round()) and len(set(first)) == len(self)):
-            return 0
-        return int(self.is_text.argmax()) if self.is_text.any() else None
+        """The column that names the features of a table with one in each row: its first text, or numbers before it."""
+        first, text = self.numbers[:, 0], int(self.is_text.argmax()) if self.is_text.any() else None
+        # A sample's counts may all differ too, so before text that comes later the heading must say what they are.
+        may_name = text in (None, 1) or _NUMBERING.search(self.names[0])
+        return 0 if may_name and np.array_equal(first, first.round()) and len(set(first)) == len(self) else text
 
     def transposed(self) -> "Table":
         """Turn a table with a feature in each row."""
