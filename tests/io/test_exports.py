@@ -78,6 +78,12 @@ def test_a_sheet_is_joined_by_headings_that_a_program_has_changed(read, ours, th
     assert data.y.tolist() == [row + 0.5 for row in range(6)]
 
 
+def test_row_numbers_in_both_files_give_way_to_names(read):
+    table = "index,name,x\n" + "".join(f"{row},s{row},0.{row}\n" for row in range(6))
+    samples = "index,code,y\n" + "".join(f"{at},s{row},{row}\n" for at, row in enumerate(ORDER))
+    assert read(table, samples, target="y").y.tolist() == list(range(6))
+
+
 def test_position_joins_only_files_without_names_unless_it_is_asked_for(read):
     named, plain = "name,x\n" + "".join(f"s{row},0.{row}\n" for row in range(6)), "x\n" + "0.5\n0.25\n" * 3
     bare = "y\n" + "".join(f"{row}.5\n" for row in ORDER)

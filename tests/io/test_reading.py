@@ -54,6 +54,7 @@ SAME = {
     "padded title": "Trial 7,,\nExported,5 May,\n,,\n" + CLEAN,
     "comments": "# made by a, b, c\n" + CLEAN,
     "error cell": CLEAN.replace("b,", "b,#DIV/0!"),
+    "dashes for units": CLEAN.replace("y\n", "y\n,-,-\n"),
     "units": CLEAN.replace("y\n", "y\n,mg,(cm)\n"),
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "total and footnote": CLEAN + "Total,1202,2.75\n\nSource: the clinic\n",

@@ -24,7 +24,7 @@ from regem.io.table import Table, counted, quoted, select
 
 # The argument of `fit` that each role fills.
 ARGUMENTS = {"weights": "sample_weight", "groups": "groups", "trials": "trials", "offset": "offset"}
-# Holes are counted in blocks of rows with about this many values.
+# Missing values are counted in blocks of rows with about this many values.
 BLOCK_VALUES = 2**22
 DASK_INSTALL = "Install it with: pip install 'dask[array,distributed]'"
 

@@ -13,7 +13,7 @@ from regem.io import limits
 from regem.io.table import Table, quoted, tidy, unique_names
 from regem.io.transforms import transform
 
-# A category's holes are a level of their own. That is also right where NA stood for North America.
+# A category's missing values are a level of their own. That is also right where NA stood for North America.
 MISSING_LEVEL = "(missing)"
 NOT_NUMBERS_ADVICE = " If the column is no measurement, name it in --categorical, --id or --drop."
 
@@ -30,8 +30,8 @@ def labels(table: Table, column: int) -> list[str]:
     """A column as categories, each in its commonest spelling."""
     # Among words, "none" is an answer.
     cells = [
-        MISSING_LEVEL if hole and cell.lower() != "none" else cell
-        for cell, hole in zip(table.text(column), table.missing(column).tolist(), strict=True)
+        MISSING_LEVEL if absent and cell.lower() != "none" else cell
+        for cell, absent in zip(table.text(column), table.missing(column).tolist(), strict=True)
     ]
     usual: dict[str, str] = {}
     counts = sorted(Counter(cells).items(), key=lambda item: (-item[1], item[0]))
@@ -46,7 +46,7 @@ def respelled(table: Table, column: int) -> list[str]:
 
 
 def numbers(table: Table, columns: Sequence[int], advice: str = "") -> np.ndarray:
-    """The values of columns that must hold only finite numbers and holes. Neighbouring columns are not copied."""
+    """The values of columns that must hold only finite or missing numbers. Neighbouring columns are not copied."""
     at = np.asarray(columns, int)
     index = slice(at[0], at[-1] + 1) if len(at) and (np.diff(at) == 1).all() else at
     values, words = table.numbers[:, index], table.words[:, index]
@@ -65,7 +65,7 @@ def numbers(table: Table, columns: Sequence[int], advice: str = "") -> np.ndarra
 
 
 def level_codes(table: Table, column: int, levels: Sequence[str]) -> np.ndarray:
-    """Each row's position in `levels`, and NaN for a hole where the levels have none."""
+    """Each row's position in `levels`, and NaN for a missing value where the levels have none."""
     codes: dict[str, float] = {MISSING_LEVEL: np.nan} | {_key(level): code for code, level in enumerate(levels)}
     cells = labels(table, column)
     found = {}

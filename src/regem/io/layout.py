@@ -78,7 +78,7 @@ def find_header(head: Sequence[Sequence[str]], header_row: int | None) -> int | 
     filled = [_filled(row) for row in head]
     if not any(filled):
         raise InputError("The file is empty.")
-    # An upper quartile, so that neither one overlong row nor rows with holes set the table's width.
+    # An upper quartile, so that neither one overlong row nor rows with empty cells set the table's width.
     width = np.quantile([count for count in filled if count], 0.75, method="higher")
     wide = [i for i, count in enumerate(filled) if count and 2 * (count + (not head[i][0].strip())) > width]
     header = wide[0]

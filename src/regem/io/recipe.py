@@ -99,10 +99,10 @@ class Recipe(NamedTuple):
         )
 
     def vector(self, table: Table, role: str) -> np.ndarray:
-        """The column of a role. Only the target may have holes."""
+        """The column of a role. Only the target may have missing values."""
         column = find_role(table, role, self.roles[role])
-        if role != "target" and (holes := table.missing(column)).any():
-            place = table.locate(int(holes.argmax()), column)
+        if role != "target" and (missing := table.missing(column)).any():
+            place = table.locate(int(missing.argmax()), column)
             raise InputError(f"Column {table.names[column]!r}, given to --{role}, has no value at {place}.")
         if role in ("groups", "init"):
             return np.unique(labels(table, column), return_inverse=True)[1]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 from itertools import chain, product, takewhile
 
 import numpy as np
@@ -39,7 +40,7 @@ def _spellings(ours: list[str], theirs: list[str]) -> Iterator[tuple[list[str], 
             yield first, second
 
 
-def _match(ours: list[str], theirs: list[str], loosely: bool) -> np.ndarray:
+def _rows_of(ours: list[str], theirs: list[str], loosely: bool) -> np.ndarray:
     """For each of our names its row among theirs, or -1."""
     matches = []
     for left, right in _spellings(ours, theirs) if loosely else [(ours, theirs)]:
@@ -50,14 +51,15 @@ def _match(ours: list[str], theirs: list[str], loosely: bool) -> np.ndarray:
     return max(matches, key=lambda found: (found >= 0).sum())
 
 
+def _is_sequence(cells: list[str]) -> bool:
+    return any(cells == [str(first + row) for row in range(len(cells))] for first in (0, 1))
+
+
 def _counts_rows(table: Table, column: int) -> bool:
     """Whether a column is only the row numbers that R or pandas wrote, in a file or in its header."""
-    cells = table.text(column)
     if table.names[column] == "sample" and table.is_transposed:
-        cells = [cell.removeprefix("V").removeprefix("x") for cell in cells]
-    elif table.names[column] not in ("unnamed", "Unnamed: 0"):
-        return False
-    return any(cells == [str(first + row) for row in range(len(table))] for first in (0, 1))
+        return _is_sequence([cell.removeprefix("V").removeprefix("x") for cell in table.text(column)])
+    return table.names[column] in ("unnamed", "Unnamed: 0") and _is_sequence(table.text(column))
 
 
 def _identifiers(table: Table, named: Collection[str]) -> list[int]:
@@ -86,42 +88,63 @@ def _pairs(table: Table, sheet: Table, ours: list[int], theirs: list[int]) -> It
             yield 0, key, False
 
 
+class _Match(NamedTuple):
+    """A way to join the files. The fields come in the order in which they decide between two."""
+
+    is_chosen: bool
+    is_unique: bool
+    # Two files that both number their rows 1, 2, 3 agree in that, whichever samples they hold.
+    is_telling: bool
+    same_heading: bool
+    is_identifier: bool
+    n_found: int
+    column: int
+    key: int
+    rows: np.ndarray
+
+
+def _matches(table: Table, sheet: Table, named: Collection[str]) -> Iterator[_Match]:
+    """The ways to join the files that find most of the data's rows in the sheet."""
+    ours, theirs = _identifiers(table, named), _identifiers(sheet, named)
+    for column, key, same_heading in _pairs(table, sheet, ours, theirs):
+        names, keys = table.text(column), sheet.text(key)
+        rows = _rows_of(names, keys, loosely=same_heading or key in theirs or key == 0)
+        if 2 * (n_found := int((rows >= 0).sum())) > len(table):
+            is_chosen, is_unique = column in map(table.position, named), len(set(keys)) == len(keys)
+            is_telling = not (_is_sequence(names) and _is_sequence(keys))
+            yield _Match(is_chosen, is_unique, is_telling, same_heading, key in theirs, n_found, column, key, rows)
+
+
 def _by_position(table: Table, sheet: Table) -> Table:
     if len(sheet) != len(table):
         raise InputError(f"It has {counted(len(sheet), 'row')}, and the data has {len(table):,}.")
     return table.beside(sheet.noting("The sample sheet was matched to the data by the order of its rows."))
 
 
+def _by_identifier(table: Table, sheet: Table, match: _Match) -> Table:
+    heading = sheet.names[match.key]
+    if (match.rows < 0).any():
+        absent = np.array(table.text(match.column), object)[match.rows < 0]
+        advice = " Add them, or leave them out with --skip." if table.is_transposed else ""
+        raise InputError(f"It has no row for the samples {quoted(absent)}.{advice}")
+    if not match.is_unique:
+        raise InputError(f"Its column {heading!r} lists a sample more than once.")
+    kept = np.delete(np.arange(len(sheet.names)), [match.key] if match.same_heading or heading == "unnamed" else [])
+    sheet = sheet.take(match.rows, kept).noting(f"The sample sheet was matched to the data by its column {heading!r}.")
+    return replace(table, identifying=table.identifying | {table.header[match.column]}).beside(sheet)
+
+
 def joined(table: Table, sheet: Table, named: Collection[str], by_position: bool, is_matrix: bool) -> Table:
     """The data with the sheet's columns. `named` are the columns that the user has called identifiers."""
     if by_position:
         return _by_position(table, sheet)
-    ours, theirs = _identifiers(table, named), _identifiers(sheet, named)
-    chosen = set(map(table.position, named))
-    matches = []
-    for column, key, same_heading in _pairs(table, sheet, ours, theirs):
-        rows = _match(table.text(column), sheet.text(key), same_heading or key in theirs or key == 0)
-        if 2 * (n_found := (rows >= 0).sum()) > len(table):
-            is_unique = len(set(sheet.text(key))) == len(sheet)
-            matches.append(((column in chosen, is_unique, same_heading, key in theirs, n_found), column, key, rows))
-    if not matches:
+    if match := max(_matches(table, sheet, named), key=lambda match: match[:-3], default=None):
+        return _by_identifier(table, sheet, match)
+    if ours := _identifiers(table, named):
+        problem = f"None of its columns holds the data's sample names, {quoted(table.text(ours[0]))}"
+    elif not is_matrix and (theirs := _identifiers(sheet, named)):
+        problem = f"No column of the data holds the sample names of its column {sheet.names[theirs[0]]!r}"
+    else:
         # A matrix has no place for names, so its sheet is what gives them.
-        if not ours and (is_matrix or not theirs):
-            return _by_position(table, sheet)
-        problem = (
-            f"None of its columns holds the data's sample names, {quoted(table.text(ours[0]))}"
-            if ours
-            else f"No column of the data holds the sample names of its column {sheet.names[theirs[0]]!r}"
-        )
-        raise InputError(f"{problem}. If both files list the samples in the same order, pass --by-position.")
-    (_, is_unique, same_heading, *_), column, key, rows = max(matches, key=lambda match: match[0])
-    if (rows < 0).any():
-        absent = np.array(table.text(column), object)[rows < 0]
-        advice = " Add them, or leave them out with --skip." if table.is_transposed else ""
-        raise InputError(f"It has no row for the samples {quoted(absent)}.{advice}")
-    if not is_unique:
-        raise InputError(f"Its column {sheet.names[key]!r} lists a sample more than once.")
-    kept = [j for j in range(len(sheet.names)) if j != key or not (same_heading or sheet.names[j] == "unnamed")]
-    note = f"The sample sheet was matched to the data by its column {sheet.names[key]!r}."
-    table = replace(table, identifying=table.identifying | {table.header[column]})
-    return table.beside(sheet.take(rows, np.array(kept, int)).noting(note))
+        return _by_position(table, sheet)
+    raise InputError(f"{problem}. If both files list the samples in the same order, pass --by-position.")

@@ -99,9 +99,10 @@ def without_subheadings(table: Table, wanted: Collection[str]) -> Table:
         worded = measured[table.words[row, measured]]
         if 2 * len(worded) <= len(measured) or not np.isnan(table.numbers[row]).all():
             break
-        # One word throughout, such as ND, marks a sample that failed. A wanted name marks the true header.
+        # One word such as ND after a name marks a failed sample. A wanted name marks the true header.
         words = {word.casefold() for word in table.spell(np.full(len(worded), row), worded)}
-        if len(words) < 2 or words & spared:
+        is_named = table.words[row, table.is_text].any() or not table.is_text.any()
+        if (len(words) < 2 and is_named) or words & spared:
             break
         count += 1
     return _leaving_out(table, table.words, np.arange(count), "units or further headings")
