@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 from itertools import chain, product, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
