@@ -39,7 +39,7 @@ filters_restored = Shared(warnings.catch_warnings)
 
 
 @cache
-def _switch(message: str) -> tuple[ContextVar[bool], type[Warning]]:
+def _switch(message: str) -> tuple[ContextVar[bool], Any]:
     """A switch that each thread sets for itself, and a category that holds every user warning while it is on."""
     switch = ContextVar(f"ignoring {message}", default=False)
 

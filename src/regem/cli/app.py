@@ -38,7 +38,8 @@ def _one_line(error: Exception) -> str:
 class _Commands(click.Group):
     def main(self, *args: Any, **settings: Any) -> Any:
         # On Windows click would match a pattern such as 'gene*' against file names. It is meant for columns.
-        return super().main(*args, **settings | {"windows_expand_args": False})
+        settings["windows_expand_args"] = False
+        return super().main(*args, **settings)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

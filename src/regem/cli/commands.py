@@ -108,7 +108,7 @@ def cluster(**given: Any) -> None:
     """Find clusters of rows, and the few features that define them.
 
     Prints each cluster's size and marker features. FILE is a table (CSV, TSV, Excel, Parquet, or a folder of
-    Parquet files) or a matrix (.npz, .npy, .mtx). It may have missing values. Its text columns are copied to the output.
+    Parquet files) or a matrix (.npz, .npy, .mtx). Values may be missing. Text columns are copied to the output.
     """
     with _loading():
         from regem.cli.fitting import run_cluster

@@ -110,7 +110,7 @@ def decimal_commas(
     dotted = unclear & _matches(candidates, r"\.")
     if file_points == file_commas == 0:
         # With no sign of decimal commas, 3.125 is what it seems, unless it stands among numbers such as 980.
-        has_hundreds = _matches(cells, r"^-?\d{3}$").reshape(width, n_rows).any(axis=1)
+        has_hundreds = np.bincount(np.flatnonzero(_matches(cells, r"^-?\d{3}$")) // n_rows, minlength=width) > 0
         refused = unclear if delimiter == ";" else unclear & (~dotted | has_hundreds[columns])
         usual_comma = delimiter == ";" or not (dotted.any() or lists.any() or delimiter == ",")
     else:

@@ -114,8 +114,8 @@ class ParquetTable:
         self.files = list(dataset.get_fragments())
         schemas = [file.physical_schema for file in self.files]
         for file, schema in zip(self.files[1:], schemas[1:], strict=True):
-            odd = set(schemas[0].names) ^ set(schema.names)
-            if odd := sorted(name for name in odd if not _UNNAMED_INDEX.fullmatch(name)):
+            differing = set(schemas[0].names) ^ set(schema.names)
+            if odd := sorted(name for name in differing if not _UNNAMED_INDEX.fullmatch(name)):
                 raise InputError(f"{Path(file.path).name} and the files before it differ in the columns {quoted(odd)}.")
         limits.COLUMNS.check(len(dataset.schema), "The table")
         self.schema = pa.unify_schemas([dataset.schema, *schemas[1:]], promote_options="permissive")
