@@ -79,9 +79,9 @@ def advice(path):
 
 def test_the_advice_spares_the_same_numbers_where_they_are_real(tmp_path):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.integers(0, 11, (200, 3)), columns=["item 1", "item 2", "y"])
+    frame = pd.DataFrame(rng.integers(0, 11, (200, 3)), columns=["item 1", "item 2, part b", "y"])
     frame["age"] = np.resize(np.arange(60, 100), 200)
-    frame.loc[:29, "item 1"], frame.loc[50, "item 2"], frame.loc[190:, "y"] = [77, 88, 99] * 10, 88, 99
+    frame.loc[:29, "item 1"], frame.loc[50, "item 2, part b"], frame.loc[190:, "y"] = [77, 88, 99] * 10, 99, 99
     frame.to_csv(path := tmp_path / "survey.csv", index=False)
     data = read(path, *advice(path))
     assert data.X.isna().sum().tolist() == [30, 1, 0]

@@ -76,8 +76,8 @@ def one_block(table: Table, asked: str | None) -> Table:
     if asked is None:
         if len(blocks) > 1:
             raise InputError(
-                f"Each sample has several columns, in the blocks {listed}. Choose the one to fit with --block, as in "
-                f'--block "{blocks[-1]}". If every column is a sample of its own, pass --block {NO_BLOCKS}.'
+                f"Each sample has several columns, in the blocks {listed}. Give the one to fit to --block. If every "
+                f"column is a sample of its own, pass --block {NO_BLOCKS}."
             )
         return _without_overall_columns(table, set(affixes[blocks[0]].values())) if blocks else table
     named = [affix for affix in affixes if affix.casefold() == asked.strip(" _.:|-").casefold()]

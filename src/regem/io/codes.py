@@ -120,7 +120,7 @@ def _advice(table: Table, found: dict[int, np.ndarray]) -> str:
     """The options that make the codes missing. They name the columns where a code may be a real value in others."""
     codes = np.unique(np.concatenate(list(found.values())))
     is_code = np.isin(table.numbers, codes)
-    columns: dict[str, list[str]] = {}
+    columns: dict[tuple[str, str], list[str]] = {}
     everywhere = True
     for column in np.flatnonzero(is_code.any(axis=0)).tolist():
         held, others = np.unique(table.numbers[is_code[:, column], column]), table.numbers[~is_code[:, column], column]
@@ -128,10 +128,12 @@ def _advice(table: Table, found: dict[int, np.ndarray]) -> str:
         coded = far | np.isin(held, found.get(column, []))
         everywhere &= bool(coded.all())
         if coded.any():
-            columns.setdefault(",".join(_spelled(held[coded])), []).append(table.names[column])
+            # A name with a comma in it cannot stand in a list.
+            name = table.names[column]
+            columns.setdefault((",".join(_spelled(held[coded])), name if "," in name else ""), []).append(name)
     if everywhere:
         return " ".join(f"--missing {code}" for code in _spelled(codes))
-    return " ".join(f'--missing "{",".join(names)}={listed}"' for listed, names in columns.items())
+    return " ".join(f'--missing "{",".join(names)}={listed}"' for (listed, _), names in columns.items())
 
 
 def _by_column(table: Table, missing: Sequence[str]) -> list[tuple[list[int], list[str]]]:

@@ -56,9 +56,7 @@ def _staging(folder: Path, destination: Path) -> Iterator[Path]:
         with _unwinding_when_terminated(), tempfile.TemporaryDirectory(prefix=".regem-", dir=folder) as name:
             yield Path(name)
     except OSError as error:
-        if error.filename == str(destination):
-            raise
-        raise OSError(error.errno, f"Cannot write here ({error.strerror or error})", str(destination)) from error
+        raise OSError(error.errno, error.strerror or str(error), str(destination)) from error
 
 
 @contextmanager
