@@ -55,6 +55,7 @@ def test_new_rows_are_matched_by_name(source):
     ("cells", "message"),
     [
         ([1, 2, "oops", 4], "'oops' at line 4, which is not a number"),
+        ([1, 2, "1O", 4], "'1O' at line 4, which is not a number"),
         ([1, 2, "inf", 4], "'inf' at line 4, which is not finite"),
         ([f"{60 + i} kg" for i in range(20)], "'60 kg' at line 2"),
         (["ND"] * 30 + [f"{i}.5" for i in range(20)], "'ND' at line 2"),
@@ -81,6 +82,7 @@ def test_a_number_column_never_turns_into_categories(source, cells, message):
         ("snp", ["AA", "AA", "Aa", "aa"], ["snp=Aa", "snp=aa"]),
         ("region", ["EU", "NA", "NA", "EU"], ["region=(missing)"]),
         ("pain", ["mild", "None", "mild", "none", "mild"], ["pain=None"]),
+        ("cage", [1, 1, 1, 1, "2A", "2B", "J3"], ["cage=2A", "cage=2B", "cage=J3"]),
         ("other", [0.5, 0.7], ["other"]),
     ],
 )

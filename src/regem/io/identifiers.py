@@ -1,6 +1,7 @@
 """Which columns name the rows and measure nothing, and which text is really measurements."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _MEASUREMENT = re.compile(r"[<>~≤≥]? ?[+-]?\d+(?:[.,]\d{3})*(?:[.,]\d+)? ?(-
 MOST_LEVELS_WITH_UNITS = 10
 # Wells such as 1A to 12H end in many letters, and measurements in one unit or two.
 MOST_UNITS = 2
+_SERIAL_NUMBER = re.compile(r"([A-Z]*)\d+([A-Z]*)")
 
 
 def _is_numbering(table: Table, column: int) -> bool:
@@ -72,3 +74,17 @@ def holds_measurements(table: Table, column: int) -> bool:
     distinct = set(table.text(column))
     units = [match[1] for match in map(_MEASUREMENT.fullmatch, distinct) if match]
     return len(units) > max(MOST_LEVELS_WITH_UNITS, len(distinct) / 2) and len(set(units) - {""}) <= MOST_UNITS
+
+
+def with_serial_numbers(table: Table) -> Table:
+    """The table in which a column such as 309, 3497, 50810A and J1291 is known to hold labels, and no amounts.
+
+    Its words mix digits with letters, and these are of more kinds than the units of a measurement would be.
+    """
+    labels = set()
+    for column in np.flatnonzero(table.words.any(axis=0) & ~table.is_text).tolist():
+        cells = np.array(table.text(column), object)[~table.missing(column)]
+        matches = [_SERIAL_NUMBER.fullmatch(cell) for cell in set(cells)]
+        if all(matches) and len({match.groups() for match in matches if match} - {("", "")}) > MOST_UNITS:
+            labels.add(table.header[column])
+    return replace(table, categorical=table.categorical | labels) if labels else table

@@ -18,6 +18,7 @@ from regem.io import arrays, parquet, workbook
 from regem.io.blocks import one_block
 from regem.io.codes import without_codes
 from regem.io.delimited import read_delimited
+from regem.io.identifiers import with_serial_numbers
 from regem.io.layout import ReadOptions
 from regem.io.samples import joined
 from regem.io.summaries import without_subheadings, without_summaries
@@ -100,7 +101,7 @@ def read_table(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> 
         if options.transpose:
             table = table if options.block is not None else one_block(table, None)
             table = without_summaries(table.transposed(), wanted)
-        return without_codes(table, options.missing)
+        return with_serial_numbers(without_codes(table, options.missing))
 
 
 def _table_beside(vectors: dict[str, np.ndarray], n_rows: int, missing: Sequence[str]) -> Table:
