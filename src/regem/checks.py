@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from regem.errors import Argument, InputError
+from regem.arrays import Array
+from regem.errors import Argument, InputError, Place
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -34,3 +35,9 @@ def check_number(
 def check_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise InputError(Argument(name), f" must be True or False; got {value!r}.")
+
+
+def refuse_rows(found: Array, argument: str, fault: str) -> None:
+    """Refuse the argument if the mask `found` has any row, and name the first."""
+    if found.any():
+        raise InputError(Argument(argument), f" {fault} at ", Place(int(np.argmax(found))), ".")

@@ -92,8 +92,8 @@ def test_symmetric_components_mirror_each_other():
 
 def test_results_follow_the_units(result):
     units = np.geomspace(1e-4, 1e4, DATA.X.shape[1])
-    scaled = fit_and_infer(DATA.X * units + 50, 100 * DATA.y - 3)
-    assert_allclose(scaled.std_error * units / 100, result.std_error, rtol=1e-2)
+    scaled = fit_and_infer(DATA.X * units + 50, 1e6 * DATA.y - 3)
+    assert_allclose(scaled.std_error * units / 1e6, result.std_error, rtol=1e-2)
     assert_allclose(scaled.p_value, result.p_value, atol=1e-2)
 
 
@@ -173,11 +173,10 @@ def test_a_frequency_table_equals_its_repeated_rows():
 
 
 def test_copies_of_one_component_share_its_result():
-    data = make_regression_mixture(150, 100, weights=(1,))
-    fit = SparseRegressionMixture(1).fit(data.X, data.y)
-    single = infer(fit, data.X, data.y)
-    fit.coef_, fit.intercept_, fit.noise_std_ = (v[[0, 0]] for v in (fit.coef_, fit.intercept_, fit.noise_std_))
-    fit.weights_ = np.full(2, 0.5)
+    data = make_regression_mixture(100, 150, weights=(1,))
+    single = infer(SparseRegressionMixture(1).fit(data.X, data.y), data.X, data.y)
+    with pytest.warns(UserWarning, match="identical copies"):
+        fit = SparseRegressionMixture(2).fit(data.X, data.y)
     result = infer(fit, data.X, data.y)
     assert_allclose(result.std_error, np.tile(single.std_error, (2, 1)))
     assert (result.difference().p_value == 1).all()
@@ -186,7 +185,7 @@ def test_copies_of_one_component_share_its_result():
 def test_other_data_than_the_fit_s_are_refused(fit):
     with pytest.raises(ValueError, match="160 rows, and X has 100"):
         infer(fit, DATA.X[:100], DATA.y[:100])
-    with pytest.raises(ValueError, match="any sample_weight, groups, trials or offset"):
+    with pytest.raises(ValueError, match="any sample_weight, groups, trials, offset or censored"):
         infer(fit, DATA.X, DATA.y, offset=1.0)
 
 

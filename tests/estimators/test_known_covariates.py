@@ -26,7 +26,7 @@ def test_columns_are_matched_by_name_and_codes_by_value():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"site": "c"}, "'site' has the value 'c', unseen in the fit, at row 0"),
+        ({"site": "c"}, "in column 'site' the value 'c', unseen in the fit, at row 0"),
         ({"age": np.nan}, "missing value in column 'age' at row 0"),
         ({"age": np.inf}, "infinity in column 'age'"),
         ({"age": "old"}, "'age' was numeric"),

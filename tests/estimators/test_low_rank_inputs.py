@@ -27,10 +27,6 @@ def fitted():
 
 @parametrize_with_checks(
     [LowRankRegressionMixture(n_init=1, tol=1e-3)],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "a self-tuned penalty reads weights as relative"
-        for kind in ("dense", "sparse")
-    },
 )
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_conventions(estimator, check):

@@ -183,16 +183,9 @@ def test_counts_with_holes(family):
     assert fit.predict(X, **trials).mean() == pytest.approx(data.y.mean(), rel=0.05)
 
 
-RELATIVE = "A self-tuned penalty reads weights as relative, so that weight 2 is not two independent rows."
-
-
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [MissingCovariateRegression()],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": RELATIVE,
-        "check_sample_weight_equivalence_on_sparse_data": RELATIVE,
-    },
 )
 def test_scikit_learns_conventions(estimator, check):
     check(estimator)

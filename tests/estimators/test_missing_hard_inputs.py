@@ -81,7 +81,7 @@ def test_heavy_tails_are_not_trimmed_but_a_wild_row_among_them_is():
     y[5] = 1000
     fit = fitted(data.X, y)
     assert fit.outliers_[5]
-    assert fit.outliers_.sum() <= 5
+    assert fit.outliers_.sum() <= 2
     assert fit.intercept_ == pytest.approx(np.exp(0.18), abs=0.05)
 
 
@@ -90,7 +90,7 @@ def test_constant_y_and_pure_noise(data):
     assert np.abs(fitted(data.X, np.random.default_rng(0).normal(size=300)).coef_).max() < 0.1
 
 
-@pytest.mark.parametrize("shape", [(2, 1), (12, 50), (8, 3), (40, 1)])
+@pytest.mark.parametrize("shape", [(2, 1), (3, 50), (12, 50), (8, 3), (40, 1)])
 def test_tiny_tables(shape):
     X, y, *_ = make_missing_covariates(*shape, n_informative=1, missing=0.4)
     fit = fitted(X, y)

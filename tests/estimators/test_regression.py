@@ -195,16 +195,9 @@ def test_a_fitted_start_survives_cloning(data, fit):
     np.testing.assert_allclose(again.coef_, fit.coef_, atol=1e-2)
 
 
-WEIGHTS_ARE_RELATIVE = "a self-tuned fit reads weights as relative: a repeated row would pass for new evidence"
-
-
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [SparseRegressionMixture()],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": WEIGHTS_ARE_RELATIVE,
-        "check_sample_weight_equivalence_on_sparse_data": WEIGHTS_ARE_RELATIVE,
-    },
 )
 def test_scikit_learns_conventions(estimator, check):
     check(estimator)

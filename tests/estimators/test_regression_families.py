@@ -154,13 +154,14 @@ def test_a_component_of_only_zeros_stays_finite(penalty):
     assert fit.converged_
     assert np.isfinite(fit.coef_).all()
     assert fit.coef_[np.argmax(fit.intercept_), 0] == pytest.approx(0.5, abs=0.05)
-    assert np.median(fit.predict_components(X), axis=0).min() < 0.01
+    # The likelihood is largest when the component of zeros also takes part of the one row whose count is 1.
+    assert np.median(fit.predict_components(X), axis=0).min() < (y == 1).sum() / (y == 0).sum()
 
 
 @pytest.mark.filterwarnings("ignore:The data support only")
 def test_single_trials_without_groups_are_not_identified():
     X, y, _ = two_lines()
-    with pytest.warns(UserWarning, match="identified only with 3 or more trials"):
+    with pytest.warns(UserWarning, match="can identify only 1 component"):
         SparseRegressionMixture(family="binomial").fit(X, y > 0)
     assert SparseRegressionMixture("auto", family="binomial").fit(X, y + 3 * X[:, 1] > 0).n_components_ == 1
 

@@ -54,8 +54,7 @@ def test_noise_has_no_groups_and_no_features(noise):
 
 def test_identical_copies_are_one_component(lines):
     fitted = copy.deepcopy(lines.fitted)
-    for name in ("coef_", "intercept_", "noise_std_", "weights_"):
-        setattr(fitted, name, getattr(fitted, name)[[0, 1, 0]])
+    fitted._publish(fitted.fitted_._components(np.array([0, 1, 0]), np.array([0.5, 1, 0.5])))
     fitted.labels_[:50] = 2
     text = prose(fitted)
     assert "Components 1 and 3 are identical copies" in text

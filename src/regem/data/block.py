@@ -39,6 +39,7 @@ class Block(NamedTuple):
     hidden: the conditional variance of each entry of X, 0 where it was observed.
     covariates: known causes to adjust for, of shape (n, q).
     distrust: what multiplies `hidden` in the rows' weights, where the covariate model rests on few rows.
+    censored: 1 where the true value is above y, -1 where it is below, and 0 where y is exact.
     """
 
     X: Any = None
@@ -52,6 +53,7 @@ class Block(NamedTuple):
     hidden: Any = None
     covariates: Array | None = None
     distrust: Array | None = None
+    censored: Array | None = None
 
     @property
     def n_rows(self) -> int:
@@ -62,6 +64,11 @@ class Block(NamedTuple):
     def row_weights(self) -> Array:
         """The weights, which are 1 unless given."""
         return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @property
+    def row_offsets(self) -> Array | float:
+        """The offset, which is 0 unless given."""
+        return 0.0 if self.offset is None else self.offset
 
     @property
     def total_weight(self) -> float:
@@ -76,6 +83,10 @@ class Block(NamedTuple):
     def rows(self, rows: Array | slice) -> "Block":
         """The block of the given rows."""
         return Block(*(None if field is None else field[rows] for field in self))
+
+    def without(self, mask: Array) -> "Block":
+        """The block with no weight on the masked rows."""
+        return self._replace(weights=self.row_weights * ~mask) if mask.any() else self
 
     def map(self, function: Callable[["Block"], T]) -> Iterable[T]:
         return [function(self)]

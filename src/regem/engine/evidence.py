@@ -1,11 +1,14 @@
 """How much evidence the rows hold. Neither the scale of their weights nor a copy of a row adds to it."""
 
+from enum import Enum
+
 import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.storage import Storage
+from regem.engine.replicates import replicate_groups
 
 # Equal rows are copies if chance explains at most this share of the pairs of them.
 CHANCE_SHARE = 0.05
@@ -13,19 +16,64 @@ CHANCE_SHARE = 0.05
 REPEATED_TABLE_ROWS = 20
 
 
+class Weighting(Enum):
+    """How a fit reads the weights of the rows."""
+
+    RELATIVE = "only their ratios matter, and a copy of a row is no new evidence"
+    FREQUENCIES = "each is the number of times that its row was observed"
+    WHOLE_NUMBERS_COUNT = "they are frequencies if all are whole numbers, and otherwise relative"
+
+    @classmethod
+    def of(cls, self_tuned: bool, frequency_weights: bool) -> "Weighting":
+        """A self-tuned penalty rests on the amount of evidence, which it takes from the weights only if told to."""
+        return cls.FREQUENCIES if frequency_weights else cls.RELATIVE if self_tuned else cls.WHOLE_NUMBERS_COUNT
+
+    def rescaled(self, rows: Block) -> Block:
+        """The rows, with relative weights rescaled to sum to Kish's effective number of rows."""
+        weights = rows.weights
+        if weights is None or self is Weighting.FREQUENCIES:
+            return rows
+        if self is Weighting.WHOLE_NUMBERS_COUNT and (weights == np.round(weights)).all():
+            return rows
+        return rows._replace(weights=_effective(weights))
+
+    def evidence(self, storage: Storage, rows: Block) -> Block:
+        """The rows as the fit sees them. They are the given block itself if its weights count observations."""
+        return as_evidence(storage, rows) if self is Weighting.RELATIVE else self.rescaled(rows)
+
+
 def as_evidence(storage: Storage, rows: Block) -> Block:
     """The rows with weights that sum to the number of independent observations that they are worth.
 
-    The weight of a copy goes to the first row that equals it. The weights are then rescaled to sum to Kish's effective
-    number of rows, (Σw)²/Σw², which gives the sampling noise of a weighted mean at any scale of w.
+    The weight of a copy goes to the first row that equals it. Replicate measurements of a sample form a group, and a
+    group whose rows all have the same y is one observation.
     """
-    originals = first_equal_rows(storage, rows)
-    if originals is None and rows.weights is None:
-        return rows
-    weights = np.ones(storage.shape[0]) if rows.weights is None else rows.weights / rows.weights.max()
-    if originals is not None:
-        weights = np.bincount(originals, weights, weights.size)
-    return rows._replace(weights=weights * (weights.sum() / (weights @ weights)))
+    if (originals := first_equal_rows(storage, rows)) is not None:
+        rows = rows._replace(weights=np.bincount(originals, rows.weights, originals.size).astype(np.float64))
+    if rows.y is not None:
+        groups = replicate_groups(storage, rows) if rows.groups is None else rows.groups
+        if groups is not None and share_one_response(groups, rows):
+            sizes = np.maximum(np.bincount(groups, rows.row_weights > 0), 1)
+            return rows._replace(weights=_effective(rows.row_weights / sizes[groups], groups), groups=groups)
+    return rows if rows.weights is None else rows._replace(weights=_effective(rows.weights))
+
+
+def share_one_response(groups: Array, rows: Block) -> bool:
+    """Whether some group has several rows, and the rows of every group have the same y."""
+    used = rows.row_weights > 0
+    responses = np.empty(groups.max() + 1)
+    responses[groups[used]] = rows.y[used]
+    return bool(np.bincount(groups[used]).max() > 1 and (responses[groups[used]] == rows.y[used]).all())
+
+
+def _effective(weights: Array, groups: Array | None = None) -> Array:
+    """Weights that sum to Kish's effective number of rows or groups, (Σw)²/Σw².
+
+    That number gives the sampling noise of a weighted mean at any scale of w.
+    """
+    relative = weights / weights.max()
+    merged = relative if groups is None else np.bincount(groups, relative)
+    return relative * (merged.sum() / (merged @ merged))
 
 
 def first_equal_rows(storage: Storage, rows: Block) -> Array | None:
@@ -36,7 +84,9 @@ def first_equal_rows(storage: Storage, rows: Block) -> Array | None:
     """
     if rows.y is not None and np.unique(rows.y).size == rows.y.size:
         return None
-    beside = [field for field in (rows.y, rows.trials, rows.offset, rows.covariates) if field is not None]
+    beside = [
+        field for field in (rows.y, rows.trials, rows.offset, rows.censored, rows.covariates) if field is not None
+    ]
     halves = half_codes(storage)
     if beside:
         halves[1] = _codes(np.column_stack([halves[1], *beside]))

@@ -1,11 +1,11 @@
 """Whether two components are subgroups, or only one population's skew, tails, curvature or changing spread.
 
-The main rival is one regression with one mode. It gets the pair's two linear predictors for free, as their midpoint a
-and half-difference d, and makes its location and its scale curved functions of them. Where rows come in groups,
-another lets the groups differ by degrees instead of in kind.
+The main rival of a pair of components is one regression with a single mode. It gets the pair's two linear predictors
+for free, as their midpoint a and half-difference d, and its location and its scale are curved functions of them. A
+response with few values has an ordinal regression as another rival. Where rows come in groups, a third lets the groups
+differ by degrees instead of in kind.
 """
 
-from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,14 +14,15 @@ from scipy import optimize, special
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.engine.censoring import gain_over_censoring
-from regem.engine.row_terms import row_terms, with_offset
-from regem.families.base import Binomial, Family, offset_of, trials_of
+from regem.engine.predictive import Predictive
+from regem.families.ordinal import MOST_LEVELS, Ordinal
 
-# The pair must beat the rival by this much log-likelihood, plus this much a row: no rival is exactly right, and with
+# The pair must beat the rival by this much log-likelihood, plus this much a row. No rival is exactly right, and with
 # enough rows a mixture would win on that alone.
 MARGIN = 2.0
 MARGIN_PER_ROW = 0.015
+# A component with this share of its rows on one value of y is a pile of ties.
+POINT_MASS = 0.8
 # The rival sees at most this many rows, evenly spaced, and is fitted in at most this many steps.
 MOST_ROWS = 4000
 MOST_STEPS = 60
@@ -34,102 +35,95 @@ NODES = np.linspace(-3, 3, 49)
 # The step of the finite differences that give each row's derivatives.
 STEP = 1e-6
 
-# The log-density of each row, from its location and log-scale (each (5, n)) and three shape parameters (each (5, 1)).
-Density = Callable[..., Array]
-
 
 class _Pair(NamedTuple):
     """Two components on the rows that they may own, and each row's `share` in them.
 
     `others` is the log-density that the other components give a row, over the pair's weight. They stay in every
-    likelihood: the pair's own rows alone are cut off at its borders, and look like two modes sooner than they should.
+    likelihood, because the pair's own rows are cut off at its borders and would look like two modes too soon.
     """
 
-    family: Family
-    predictors: Array
-    dispersion: Array
-    prior: Array
-    block: Block
+    mixture: Predictive
+    rows: Block
     share: Array
     others: Array
 
-    def log_likelihood(self, predictors: Array, dispersion: Array) -> float:
-        """The total with two components of the pair's weights in its place."""
-        if self.block.groups is not None:
-            return row_terms(self.family, predictors, dispersion, self.prior, self.block).log_likelihood
-        own = _mixed(self.family, predictors, dispersion, self.prior, self.block)
-        return float(np.logaddexp(self.others, own) @ self.block.weights)
+    def log_likelihood(self, mixture: Predictive) -> float:
+        """The total with another mixture in the pair's place."""
+        if self.rows.groups is not None:
+            return mixture.log_likelihood(self.rows)
+        return float(np.logaddexp(self.others, _log_densities(mixture, self.rows)) @ self.rows.row_weights)
 
 
-def are_distinct(
-    family: Family, predictors: Array, dispersion: Array | float, weights: Array, rows: Block, overfit: float = 0.0
-) -> bool:
+def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> bool:
     """Whether every pair of components explains the rows better than one flexible regression in its place.
 
-    `predictors` has shape (K, n), and the arguments are those of `row_terms`. A pair must also win by `overfit`.
+    A pair must also win by the `optimism` of a fit that chose its own columns.
     """
-    dispersions = np.broadcast_to(dispersion, predictors.shape)
-    memberships = row_terms(family, predictors, dispersion, weights, rows).rows
-    if (
-        family.has_noise
-        and gain_over_censoring(rows.y, with_offset(predictors, weights.size, rows), memberships) < MARGIN
-    ):
+    family, predictors = mixture.family, mixture.predictors
+    dispersions, responsibilities = np.broadcast_to(mixture.dispersion, predictors.shape), mixture.row_terms(rows).rows
+    if family.location_scale and _describes_only_ties(mixture, responsibilities, rows):
         return False
-    rivals = [_peak_and_tails] * family.has_noise + [_one_mode] + [_random_effect] * (rows.groups is not None)
+    rivals = [_peak_and_tails] * family.has_noise + [_ordered_levels] * family.location_scale + [_one_mode]
+    rivals += [_random_effect] * (rows.groups is not None)
 
     def distance(two: list[int]) -> float:
         return float(np.mean(np.diff(predictors[two], axis=0) ** 2 / dispersions[two].max(axis=0)))
 
-    for two in sorted(map(list, combinations(range(weights.size), 2)), key=distance)[:MOST_PAIRS]:
-        share = memberships[two].sum(axis=0)
+    for two in sorted(map(list, combinations(range(len(predictors)), 2)), key=distance)[:MOST_PAIRS]:
+        share = responsibilities[two].sum(axis=0)
         kept = np.flatnonzero(share > LEAST_SHARE * share.max())
         kept = kept[:: 1 + kept.size // MOST_ROWS]
-        # Groups belong to one component or another, so that the pair's share of them is not cut off.
-        counts = rows.row_weights if rows.groups is None else share
-        block = rows.rows(kept)._replace(weights=counts[kept], background=None)
-        own = predictors[two][:, kept], dispersions[two][:, kept], weights[two] / weights[two].sum(), block
-        others = _mixed(family, *own) + np.log(np.maximum(block.weights / share[kept] - 1, 1e-300))
-        pair = _Pair(family, *own, share[kept], others)
-        bar = pair.log_likelihood(*own[:2]) - overfit - MARGIN - MARGIN_PER_ROW * pair.share.sum()
+        # A group belongs to one component or another, so the pair's share of it is not cut off.
+        counts = (rows.row_weights if rows.groups is None else share)[kept]
+        block, weights = rows.rows(kept)._replace(weights=counts, background=None), mixture.weights[two]
+        both = Predictive(family, predictors[two][:, kept], dispersions[two][:, kept], weights / weights.sum())
+        others = _log_densities(both, block) + np.log(np.maximum(counts / share[kept] - 1, 1e-300))
+        pair = _Pair(both, block, share[kept], others)
+        bar = pair.log_likelihood(both) - optimism - MARGIN - MARGIN_PER_ROW * pair.share.sum()
         if any(rival(pair) > bar for rival in rivals):
             return False
     return True
 
 
-def _mixed(family: Family, predictors: Array, dispersion: Array, prior: Array, block: Block) -> Array:
-    """Each row's log-density under two components."""
-    deviances = family.terms(with_offset(predictors, 2, block), block)[2]
-    return np.logaddexp(*(family.log_density(deviances, dispersion, block) + np.log(prior)[:, None]))
+def _describes_only_ties(mixture: Predictive, responsibilities: Array, rows: Block) -> bool:
+    """Whether a component is a pile of ties, and no other has a regression from which those rows could depart."""
+    values = np.unique(rows.y, return_inverse=True)[1]
+    piles = np.array([np.bincount(values, own).max() > POINT_MASS * own.sum() for own in responsibilities])
+    return bool(piles.any() and not np.ptp(mixture.predictors[~piles], axis=1).any())
+
+
+def _log_densities(pair: Predictive, rows: Block) -> Array:
+    return np.logaddexp(*(pair.terms(rows).log_density + pair.log_prior))
 
 
 def _peak_and_tails(pair: _Pair) -> float:
     """The log-likelihood when both components lie on the narrower one's regression, and differ only in their noise."""
-    peak = pair.predictors[pair.dispersion.mean(axis=1).argmin()]
-    widening = np.average((pair.predictors - peak) ** 2, axis=1, weights=pair.share, keepdims=True)
-    return pair.log_likelihood(np.array([peak, peak]), pair.dispersion + widening)
+    _, predictors, dispersion, _ = pair.mixture
+    peak = predictors[np.mean(dispersion, axis=1).argmin()]
+    widening = np.average((predictors - peak) ** 2, axis=1, weights=pair.share, keepdims=True)
+    return pair.log_likelihood(
+        pair.mixture._replace(predictors=np.array([peak, peak]), dispersion=dispersion + widening)
+    )
 
 
 def _one_mode(pair: _Pair) -> float:
-    """The largest log-likelihood of the regression with one mode."""
-    family, predictors, dispersion, prior, block, share, others = pair
-    assert block.weights is not None
+    """The largest log-likelihood of the regression with a single mode."""
+    (family, predictors, dispersion, prior), rows, share, others = pair
     center, d = prior @ predictors, (predictors[0] - predictors[1]) / 2
     spread = np.sqrt(prior @ dispersion * family.has_noise + 4 * prior.prod() * d**2 + 1e-12 * np.var(center) + 1e-300)
     a, typical = center - center.mean(), np.sqrt(np.mean(spread**2))
-    locations = _orthonormal([a, d, np.abs(d), a * a, a * d, d * d, a**3], share)
+    unit = typical if family.location_scale else 1.0
+    locations = unit * _orthonormal([a, d, np.abs(d), a * a, a * d, d * d, a**3], share)
     scales = _orthonormal([a, d, np.abs(a), np.log(spread + typical / 100)], share)
-    if family.has_noise:
-        density, base_scale = _skewed_t(block.y), np.log(spread)
-        locations *= typical
-    else:
-        density = _beta_binomial(block) if isinstance(family, Binomial) else _negative_binomial(block.y)
-        base_scale = np.log(spread + typical + 0.05)
-    base_location, w = center + offset_of(block), block.weights / share.sum()
+    base_location = center + rows.row_offsets
+    base_scale = np.log(spread if family.location_scale else spread + typical + 0.05)
+    density, w = family.flexible_density(rows, np.sqrt(np.min(dispersion))), rows.row_weights / share.sum()
     split = [len(locations), len(locations) + len(scales)]
     nudges = STEP * np.eye(6, 5, -1).T[:, :, None]
-    nudges[0] *= typical if family.has_noise else 1
+    nudges[0] *= unit
     # The optimiser's tolerance is relative to the loss, which must therefore not depend on y's units.
-    reference = np.logaddexp(others, _mixed(family, predictors, dispersion, prior, block))
+    reference = np.logaddexp(others, _log_densities(pair.mixture, rows))
 
     def loss(parameters: Array) -> tuple[float, Array]:
         location, scale, shape = np.split(parameters, split)
@@ -147,16 +141,45 @@ def _one_mode(pair: _Pair) -> float:
     return float((reference @ w - best.fun) * share.sum())
 
 
+def _ordered_levels(pair: _Pair) -> float:
+    """The log-likelihood of one ordinal regression on the pair's midpoint, for a y whose steps may be uneven.
+
+    It pays BIC's price for the cutpoints beyond the five parameters of a pair.
+    """
+    rows, (own_family, predictors, _, prior) = pair.rows, pair.mixture
+    n_levels = np.unique(rows.y).size
+    if not 3 <= n_levels <= min(MOST_LEVELS, rows.y.size / 2) or rows.censored is not None or rows.groups is not None:
+        return -np.inf
+    family, midpoint = Ordinal().adapted(rows._replace(weights=pair.share)), prior @ predictors + rows.row_offsets
+    midpoint = (midpoint - midpoint.mean()) / (midpoint.std() or 1)
+    log_steps, w = own_family.log_steps(rows), rows.row_weights / pair.share.sum()
+
+    def loss(parameters: Array) -> tuple[float, Array]:
+        widths = np.exp(parameters[2:])
+        terms = family.with_shape(np.cumsum([parameters[1], *widths])).terms(parameters[0] * midpoint[None], 1.0, rows)
+        total = np.logaddexp(pair.others + log_steps, terms.log_density[0])
+        weights = w * np.exp(terms.log_density[0] - total)
+        assert terms.shape_scores is not None
+        onward = np.cumsum((terms.shape_scores[:, 0] @ weights)[::-1])[::-1]
+        return -total @ w, -np.r_[terms.score[0] * midpoint @ weights, onward * np.r_[1, widths]]
+
+    start = np.r_[0, family.shape[0], np.log(np.diff(family.shape))]
+    bounds, options = [(-50, 50)] * 2 + [(-30, 5)] * (n_levels - 2), {"maxiter": MOST_STEPS, "ftol": 1e-5}
+    best = optimize.minimize(loss, start, jac=True, bounds=bounds, options=options)
+    price = max(n_levels - 5, 0) * np.log(max(pair.share.sum(), 1)) / 2
+    return float(-(best.fun + np.sum(w * log_steps)) * pair.share.sum() - price)
+
+
 def _random_effect(pair: _Pair) -> float:
     """The largest log-likelihood when each group lies at a normally distributed place on the line through the pair."""
-    family, predictors, dispersion, prior, block = pair[:5]
+    family, predictors, dispersion, prior = pair.mixture
     center, step = prior @ predictors, np.sqrt(prior.prod()) * (predictors[0] - predictors[1])
     masses = special.softmax(-(NODES**2) / 2)
 
     def loss(parameters: Array) -> float:
         places = parameters[0] + np.exp(parameters[1]) * NODES[:, None]
-        phi = prior @ dispersion * np.exp(parameters[2] * family.has_noise)
-        return -row_terms(family, center + places * step, phi, masses, block).log_likelihood
+        phi = (prior @ dispersion)[None] * np.exp(parameters[2] * family.has_noise)
+        return -Predictive(family, center + places * step, phi, masses).log_likelihood(pair.rows)
 
     options = {"maxfev": MOST_STEPS, "initial_simplex": np.eye(4, 3, -1) / 4, "fatol": 0.1, "xatol": 0.1}
     return float(-optimize.minimize(loss, np.zeros(3), method="Nelder-Mead", options=options).fun)
@@ -169,39 +192,3 @@ def _orthonormal(functions: list[Array], weights: Array) -> Array:
     values, vectors = np.linalg.eigh((basis * weights) @ basis.T / weights.sum())
     kept = values > 1e-9 * values[-1]
     return (vectors[:, kept] / np.sqrt(values[kept])).T @ basis
-
-
-def _skewed_t(y: Array) -> Density:
-    """A two-piece generalised t, ∝ (1 + |z|^q/(q·ν))^-(ν + 1/q): from near uniform to Cauchy, with any skew."""
-
-    def density(location: Array, log_scale: Array, skew: Array, tail: Array, peak: Array) -> Array:
-        nu, q, residuals = 4 * np.exp(tail), 2 * np.exp(peak), y - location
-        log_z = np.log(np.abs(residuals) + 1e-300) - log_scale - np.log1p(np.sign(residuals) * np.tanh(skew))
-        constant = np.log(q / 2) - np.log(q * nu) / q - special.betaln(1 / q, nu)
-        return constant - log_scale - (nu + 1 / q) * np.log1p(np.exp(np.minimum(q * log_z, 700)) / (q * nu))
-
-    return density
-
-
-def _negative_binomial(y: Array) -> Density:
-    """Poisson counts whose rate has a gamma distribution with the given coefficient of variation."""
-
-    def density(location: Array, log_scale: Array, *_: Array) -> Array:
-        log_size = np.clip(-2 * log_scale, -10, 12)
-        size, log_sum = np.exp(log_size), np.logaddexp(log_size, location)
-        return size * (log_size - log_sum) + y * (location - log_sum) - special.betaln(y + 1, size) - np.log(y + size)
-
-    return density
-
-
-def _beta_binomial(block: Block) -> Density:
-    """Binomial successes whose probability has a beta distribution, with about the given spread of its logit."""
-    y, trials = block.y, trials_of(block)
-    ways = -np.log(trials + 1) - special.betaln(y + 1, trials - y + 1)
-
-    def density(location: Array, log_scale: Array, *_: Array) -> Array:
-        size, location = np.exp(np.clip(-2 * log_scale, -3, 10)), np.clip(location, -12, 12)
-        alpha, beta = size * (1 + np.exp(location)), size * (1 + np.exp(-location))
-        return ways + special.betaln(y + alpha, trials - y + beta) - special.betaln(alpha, beta)
-
-    return density

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from regem.arrays import Array
 from regem.checks import check_flag, check_number
 from regem.engine.fitted import Fitted
 from regem.engine.loop import Stop
+from regem.engine.tuning import GivenAlpha, SelfTuned, Tuning, Unpenalised
+from regem.errors import Argument, InputError, Setting
 from regem.threads import Shared, filters_restored, one_blas_thread
 
 T = TypeVar("T")
@@ -39,6 +39,7 @@ class EMEstimator(BaseEstimator):
     robust: bool
     verbose: bool | int
     random_state: Any
+    fitted_: Any
 
     def summary(self, feature_names: Sequence[str] | None = None, target: str = "y") -> str:
         """The fit in plain words: the finding, each component's size and leading features, and how the fit went.
@@ -82,20 +83,36 @@ class EMEstimator(BaseEstimator):
         check_number("tol", self.tol, 0)
         check_flag("robust", self.robust)
         check_flag("symmetric", symmetric := getattr(self, "symmetric", False))
+        check_flag("frequency_weights", getattr(self, "frequency_weights", False))
         if symmetric and n_components != 2:
-            raise ValueError(f"symmetric=True needs n_components=2; got {n_components!r}.")
+            raise InputError(
+                Setting("symmetric", True), " needs ", Setting("n_components", 2), f"; got {n_components!r}."
+            )
         if self.penalty is None and self.alpha != "auto":
-            raise ValueError("alpha has no effect with penalty=None. Choose a penalty, or leave alpha out.")
+            alpha = Argument("alpha")
+            raise InputError(
+                alpha, " has no effect with ", Setting("penalty", None), ". Choose a penalty, or leave ", alpha, " out."
+            )
         if self.init is not None and n_components == "auto":
-            raise ValueError("init fixes the number of components, so n_components cannot be 'auto'.")
+            raise InputError(
+                Argument("init"), " fixes the number of components, so ", Argument("n_components"), " cannot be 'auto'."
+            )
         if isinstance(self.init, EMEstimator) and not self.init.__sklearn_is_fitted__():
-            raise ValueError("init is a model that is not fitted.")
+            raise InputError(Argument("init"), " is a model that is not fitted.")
+
+    @property
+    def _tuning(self) -> Tuning:
+        if self.penalty is None:
+            return Unpenalised()
+        return SelfTuned(self.penalty) if self.alpha == "auto" else GivenAlpha(self.penalty, float(self.alpha))
 
     def _check_columns_of_init(self) -> None:
         """A start's coefficients are taken by position, so its columns must be those of X."""
         ours, theirs = (getattr(model, "feature_names_in_", None) for model in (self, self.init))
         if ours is not None and theirs is not None and not np.array_equal(ours, theirs):
-            raise ValueError("init was fitted to other columns than those of X, or to the same in another order.")
+            raise InputError(
+                Argument("init"), " was fitted to other columns than those of X, or to the same in another order."
+            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -112,12 +129,12 @@ class EMEstimator(BaseEstimator):
         return super().__sklearn_clone__().set_params(init=self.init)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "converged_")
+        return hasattr(self, "fitted_")
 
     def _publish(self, fitted: Fitted) -> None:
         """Keep a fitted value as `fitted_`, and show its parts under scikit-learn's names."""
         self.fitted_ = fitted
-        vars(self).update({f"{name}_": value for name, value in self._attributes(fitted).items()})
+        self.__dict__.update({f"{name}_": value for name, value in self._attributes(fitted).items()})
 
     def _attributes(self, fitted: Any) -> dict[str, Any]:
         """The public attributes of a fitted value, without their underscore. Each estimator adds its own."""
@@ -134,25 +151,6 @@ class EMEstimator(BaseEstimator):
     def _warn_unless_converged(self) -> None:
         if (stop := self.fitted_.history.stop) is not Stop.CONVERGED:
             warnings.warn(f"EM did not converge: {stop.value}.", ConvergenceWarning, stacklevel=3)
-
-    def _record(self, stop: Stop, strengths: list[float], log_likelihoods: list[float]) -> None:
-        """Set `converged_`, `n_iter_` and `history_` from the winning start, and warn if it did not converge."""
-        self.converged_ = stop is Stop.CONVERGED
-        self.n_iter_ = len(strengths)
-        self.history_: dict[str, Array] = {"strength": np.array(strengths), "log_likelihood": np.array(log_likelihoods)}
-        if not self.converged_:
-            warnings.warn(f"EM did not converge: {stop.value}.", ConvergenceWarning, stacklevel=3)
-
-
-def originals(fitted: Any) -> Array:
-    """For each component of a fit, the first one that has the same parameters: itself, unless it is a copy."""
-    check_is_fitted(fitted)
-    if hasattr(fitted, "means_"):
-        parameters = fitted.means_
-    else:
-        slopes = fitted.coef_.reshape(-1, fitted.n_features_in_)
-        parameters = np.column_stack([slopes, np.ravel(fitted.intercept_), np.ravel(fitted.noise_std_)])
-    return np.array([(parameters == own).all(axis=1).argmax() for own in parameters])
 
 
 def unless_auto(option: Any, kind: Callable[[Any], T]) -> T | None:

@@ -18,10 +18,11 @@ from regem.clustering.fitted import Assignment, FittedClusters, Levels
 from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
+from regem.engine.evidence import Weighting
 from regem.estimators.base import EMEstimator, private_generator, unless_auto
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
 from regem.estimators.matrix import validate_matrix
-from regem.estimators.validation import require_aligned, tuning_rows, validate_memberships, validate_rows
+from regem.estimators.validation import require_aligned, validate_memberships, validate_rows
 
 MOST_FACTORS = 100
 
@@ -175,7 +176,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
             storage = validate_matrix(self, X, reset=True)
             options = self._options(learn_levels(covariates, storage.shape[0]))
             rows = _rows(X, storage, options.covariate_levels, covariates, sample_weight, groups)
-            tuned = tuning_rows(rows, may_count=options.strength is not None)
+            tuned = Weighting.of(options.strength is None, False).rescaled(rows)
             start = self._start(X, covariates, storage.shape[0])
             self._publish(fit_clusters(storage, rows, tuned, options, generator, start))
             self._warn_unless_converged()

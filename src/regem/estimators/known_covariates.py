@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from regem.arrays import Array
+from regem.checks import refuse_rows
 from regem.clustering.fitted import Levels
-from regem.estimators.validation import refuse_rows
 
 # Whole numbers that take few values, each on several rows, are codes such as batch numbers. Giving each value its own
 # effect is right for codes, and loses little if they were amounts after all.
@@ -73,7 +73,7 @@ def _columns(covariates: Any, n_rows: int) -> dict[str, pd.Series]:
     if len(columns) < frame.shape[1]:
         raise ValueError("covariates has two columns of the same name.")
     for name, column in columns.items():
-        refuse_rows(column.isna().to_numpy(), f"covariates has a missing value in column {name!r}")
+        refuse_rows(column.isna().to_numpy(), "covariates", f"has a missing value in column {name!r}")
     return columns
 
 
@@ -91,7 +91,7 @@ def _amount(name: str, column: pd.Series) -> Array:
     if not _is_numeric(column):
         raise ValueError(f"The covariate {name!r} was numeric when the model was fitted, and is not now.")
     values = column.to_numpy(dtype=np.float64)
-    refuse_rows(np.isinf(values), f"covariates has infinity in column {name!r}")
+    refuse_rows(np.isinf(values), "covariates", f"has infinity in column {name!r}")
     return values
 
 
@@ -99,5 +99,7 @@ def _indicators(name: str, column: pd.Series, values: list[str]) -> Array:
     text = _as_text(column)
     matches = text[:, None] == np.array(values)
     unseen = ~matches.any(axis=1)
-    refuse_rows(unseen, f"The covariate {name!r} has the value {str(text[unseen.argmax()])!r}, unseen in the fit,")
+    refuse_rows(
+        unseen, "covariates", f"has in column {name!r} the value {str(text[unseen.argmax()])!r}, unseen in the fit,"
+    )
     return matches[:, 1:].astype(np.float64)

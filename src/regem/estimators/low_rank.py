@@ -1,5 +1,7 @@
 """The estimator for mixtures of regressions on matrix covariates."""
 
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,18 +10,14 @@ from sklearn.utils import Tags
 from regem.arrays import Array
 from regem.checks import check_choice, check_flag
 from regem.data.storage import Storage
-from regem.estimators.base import unless_auto
-from regem.estimators.identifiability import require_enough_rows
+from regem.errors import Argument, FitWarning, InputError
+from regem.estimators.base import EMEstimator, unless_auto
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.stack import checked_shape, require_complete, stacked, validate_stack
-from regem.estimators.validation import (
-    tuning_rows,
-    validate_memberships,
-    validate_response,
-)
-from regem.low_rank.fit import Options, Problem
-from regem.low_rank.model import Parameters
-from regem.low_rank.strength import Fit
+from regem.estimators.validation import RowArguments, level_names_of, validate_memberships, validate_response
+from regem.low_rank.fit import fit_low_rank
+from regem.low_rank.fitted import FittedLowRank
+from regem.low_rank.problem import Options
 from regem.penalties.nuclear import factorize
 
 
@@ -55,12 +53,14 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         EM ends when the mean log-likelihood of a row moves by no more than this.
     robust : bool, default=True
         Set aside rows with a wild y, and limit the influence of a matrix that is far larger than the others.
+    frequency_weights : bool, default=False
+        Read `sample_weight` as the number of times that each row was observed, as in a frequency table.
     verbose : bool, default=False
         Report progress on standard error.
     n_jobs : int, optional
         The number of threads that read a large X.
     random_state : int, numpy.random.Generator or None, default=0
-        Seeds the starts and the folds.
+        Seeds the starts.
 
     Attributes
     ----------
@@ -105,6 +105,8 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
     array([2, 2])
     """
 
+    fitted_: FittedLowRank
+
     def __init__(
         self,
         n_components: int | str = 2,
@@ -119,6 +121,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         max_iter: int = 1000,
         tol: float = 1e-6,
         robust: bool = True,
+        frequency_weights: bool = False,
         verbose: bool | int = False,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -134,6 +137,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.robust = robust
+        self.frequency_weights = frequency_weights
         self.verbose = verbose
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -158,24 +162,15 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             Rows with the same label, such as the trials of one subject, belong to one component.
         """
         with self._fitting() as generator:
-            options = self._options()
-            matrices = stacked(X)
-            storage, self.shape_ = validate_stack(self, matrices, checked_shape(self.shape), reset=True)
-            n_rows = storage.shape[0]
-            rows = validate_response(X, n_rows, y, self.family, sample_weight, groups)
-            require_complete(storage, self.shape_)
-            init = self._init(n_rows)
-            self_tuned = options.alpha is None and options.penalty is not None
-            problem = Problem.of(storage, self.shape_, tuning_rows(rows, not self_tuned), options, generator)
-            require_enough_rows(problem.block.X.entries, rows, self.n_components, self.penalty is None)
-            if self.n_components == "auto":
-                fit, self.selection_ = problem.choose_components()
-            else:
-                fit = problem.fit(int(self.n_components), init)
-            self._adopt(problem, fit)
-            self.support_ = self.coef_.any(axis=0).reshape(self.shape_ if np.ndim(matrices) == 3 else -1)
-            self._label(self._predictive(storage, rows), rows)
-            self._record(fit.run.stop, fit.run.strengths, fit.run.log_likelihoods)
+            options, matrices, names = self._options(), stacked(X), level_names_of(y)
+            storage, shape = validate_stack(self, matrices, checked_shape(self.shape), reset=True)
+            rows = validate_response(X, storage.shape[0], y, RowArguments(sample_weight, groups), names)
+            require_complete(storage, shape)
+            n_components, init = unless_auto(self.n_components, int), self._start(storage.shape[0], shape)
+            fitted = fit_low_rank(storage, shape, rows, options, n_components, init, generator)
+            support = fitted.support if np.ndim(matrices) == 3 else fitted.support.ravel()
+            self._publish(replace(fitted, support=support, level_names=names))
+            self._warn_unless_converged()
             self._warn_if_emptied()
         return self
 
@@ -183,38 +178,43 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         check_choice("penalty", self.penalty, ("auto", "mcp", "nuclear", None))
         check_flag("equal_noise", self.equal_noise)
         return Options(
-            penalty=self.penalty,
-            alpha=unless_auto(self.alpha, float),
+            self._tuning,
             symmetric=self.symmetric,
             equal_noise=self.equal_noise,
-            robust=self.robust and self.penalty is not None,
+            robust=self.robust,
+            frequency_weights=self.frequency_weights,
             n_starts=unless_auto(self.n_init, int),
             max_iter=self.max_iter,
             tol=self.tol,
         )
 
-    def _init(self, n_rows: int) -> Parameters | Array | None:
+    def _start(self, n_rows: int, shape: tuple[int, int]) -> FittedLowRank | Array | None:
         if self.init is None:
             return None
-        if not isinstance(self.init, RegressionMixtureEstimator):
+        if not isinstance(self.init, EMEstimator):
             return validate_memberships(self.init, n_rows, int(self.n_components))
         self._check_columns_of_init()
-        wanted = (self.n_components, *self.shape_)
-        if self.init.coef_.shape != wanted:
-            raise ValueError(f"init has coefficients of shape {self.init.coef_.shape}, but this fit needs {wanted}.")
-        return Parameters(self.init.coef_, self.init.intercept_, self.init.noise_std_, self.init.weights_)
+        if (found := np.shape(getattr(self.init, "coef_", None))) != (wanted := (self.n_components, *shape)):
+            raise InputError(Argument("init"), f" has coefficients of shape {found}, but this fit needs {wanted}.")
+        return self.init.fitted_
 
-    def _adopt(self, problem: Problem, fit: Fit) -> None:
-        """Set the fitted parameters, in the user's units and in order of falling weight."""
-        order = np.argsort(-fit.run.parameters.weights, kind="stable")
-        coef, intercept, self.noise_std_, self.weights_ = (values[order] for values in fit.run.parameters)
-        self.coef_, self.intercept_ = problem.block.X.original(coef, intercept)
-        self.ranks_ = fit.ranks[order]
-        factors = zip(*map(factorize, self.coef_, self.ranks_), strict=True)
-        self.left_factors_, self.singular_values_, self.right_factors_ = map(list, factors)
-        self.penalty_ = self.penalty and ("mcp" if np.isfinite(fit.model.concavity) else "nuclear")
-        self.alpha_ = fit.strengths[order]
-        self.background_ = None if fit.background is None else np.array(fit.background)
+    def _attributes(self, fitted: Any) -> dict[str, Any]:
+        left, values, right = map(list, zip(*map(factorize, fitted.matrices, fitted.ranks), strict=True))
+        return super()._attributes(fitted) | {
+            "coef": fitted.matrices,
+            "shape": fitted.shape,
+            "ranks": fitted.ranks,
+            "left_factors": left,
+            "singular_values": values,
+            "right_factors": right,
+            "penalty": fitted.penalty,
+        }
 
     def _storage(self, X: Any, reset: bool) -> Storage:
-        return validate_stack(self, X, self.shape_, reset)[0]
+        return validate_stack(self, X, self.fitted_.shape, reset)[0]
+
+    def _warn_if_emptied(self) -> None:
+        """No component is lost in silence. A fit that did not converge has had its warning."""
+        if self.converged_ and self.fitted_.weights[-1] * self.fitted_.labels.size < 0.5:
+            message = FitWarning("The last component lost all its rows. Use fewer components or another start.")
+            warnings.warn(message, stacklevel=3)

@@ -3,38 +3,19 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
 from regem.data.moments import require_finite
-from regem.data.storage import Storage
-from regem.estimators.base import EMEstimator
-from regem.estimators.matrix import validate_matrix
-from regem.estimators.regression import SparseRegressionMixture
-from regem.estimators.validation import validate_response
-from regem.regression.model import Parameters
-from regem.regression.problem import Setup
-from regem.regression.search.given import start_from_slopes
-
-_AS_IN_THE_MIXTURE = {
-    "background_",
-    "converged_",
-    "covariates_",
-    "feature_names_in_",
-    "history_",
-    "log_likelihood_",
-    "n_features_in_",
-    "n_iter_",
-    "outliers_",
-    "shrunk_",
-    "support_",
-}
+from regem.errors import Argument, InputError
+from regem.estimators.sparse_base import SparseRegressionEstimator
+from regem.estimators.validation import RowArguments, validate_response
+from regem.families import Gaussian
+from regem.regression.search.given import Slopes
 
 
-class MissingCovariateRegression(RegressorMixin, EMEstimator):
+class MissingCovariateRegression(SparseRegressionEstimator):
     """A sparse regression, y = b + ⟨x, β⟩ + noise, on an X with NaN, with nothing to impute or to tune.
 
     Each hidden entry has a mean and a variance given the rest of its row. A row counts the less, the more of its
@@ -57,7 +38,9 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
     penalty_factors : array of shape (n_features,) or dict from column to number, optional
         Multiply each column's penalty. 0 keeps a column in, and ``numpy.inf`` out.
     robust : bool, default=True
-        Give wild rows to a faint background component. A fit with no penalty never does.
+        Give outliers to a faint background component. A fit with no penalty never does.
+    frequency_weights : bool, default=False
+        Read `sample_weight` as the number of times that each row was observed, as in a frequency table.
     init : array of shape (n_features,) or a fitted model, optional
         Coefficients to start from.
     n_init : int or "auto", default="auto"
@@ -80,6 +63,8 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
     intercept_ : float
     noise_std_ : float
         The standard deviation of y around the regression in a row with no holes.
+    family_ : str
+        "gaussian", or "binomial" for a y with two values, whose slopes are then on the log-odds of the larger.
     support_ : boolean array of shape (n_features,)
         The columns with a nonzero slope.
     covariates_ : Covariates
@@ -118,6 +103,7 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
         feature_groups: Any = None,
         penalty_factors: Any = None,
         robust: bool = True,
+        frequency_weights: bool = False,
         init: Any = None,
         n_init: int | str = "auto",
         max_iter: int = 1000,
@@ -132,6 +118,7 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
         self.feature_groups = feature_groups
         self.penalty_factors = penalty_factors
         self.robust = robust
+        self.frequency_weights = frequency_weights
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -140,12 +127,7 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, censored: Any = None) -> Self:
         """Fit the covariate model, and then the regression.
 
         Parameters
@@ -156,51 +138,48 @@ class MissingCovariateRegression(RegressorMixin, EMEstimator):
         sample_weight : array of shape (n,), optional
         groups : array of shape (n,), optional
             Rows with the same label are held out together when the penalty is chosen.
+        censored : array of shape (n,), optional
+            0 where y is exact, 1 where the true value is above y, and -1 where it is below.
         """
-        mixture = _OneComponent(1, **self.get_params(deep=False)).fit(X, y, sample_weight, groups=groups)
-        self._forget()
-        for name in _AS_IN_THE_MIXTURE & vars(mixture).keys():
-            setattr(self, name, getattr(mixture, name))
-        self.coef_, self.intercept_ = mixture.coef_[0], float(mixture.intercept_[0])
-        self.noise_std_, self.alpha_ = float(mixture.noise_std_[0]), float(mixture.alpha_[0])
+        with self._fitting() as generator:
+            self._fit(X, y, RowArguments(sample_weight, groups, censored=censored), Gaussian(), generator)
+            self._warn_unless_converged()
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Array | tuple[Array, Array]:
         """The mean of y given each row's observed entries, of shape (n,).
 
-        With `return_std`, also y's standard deviation, which counts the noise and the row's own holes.
+        With `return_std`, also y's standard deviation, which counts the noise and the row's own missing entries.
         """
-        storage = self._read(X)
-        mean, variance = self.covariates_.products(storage, self.coef_[None])
-        prediction = mean[0] + self.intercept_
-        return (prediction, np.sqrt(self.noise_std_**2 + variance[0])) if return_std else prediction
+        predictive, rows = self._predict(X)
+        mean, variance = predictive.moments(rows)
+        return (mean[0], np.sqrt(np.broadcast_to(variance, mean.shape)[0])) if return_std else mean[0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², the share of y's variance that `predict` explains."""
         prediction = np.asarray(self.predict(X))
-        rows = validate_response(X, len(prediction), y, "gaussian", sample_weight)
+        rows = validate_response(X, len(prediction), y, RowArguments(sample_weight), self.fitted_.level_names)
         return float(r2_score(rows.y, prediction, sample_weight=rows.weights))
 
     def impute(self, X: Any) -> Array:
-        """A float64 array of X with each hole filled by its mean given the rest of its row. y has no part in it."""
-        storage = self._read(X)
-        return self.covariates_.impute(storage)
-
-    def _read(self, X: Any) -> Storage:
+        """A float64 array of X with each missing entry at its mean given the rest of its row. y has no part in it."""
         check_is_fitted(self)
-        storage = validate_matrix(self, X, reset=False)
+        storage = self._storage(X, reset=False)
         require_finite(storage, allow_nan=True)
-        return storage
+        return self.fitted_.covariates.impute(storage)
 
+    def _start(self, n_rows: int) -> Slopes:
+        slopes, n_columns = np.ravel(getattr(self.init, "coef_", self.init)), self.n_features_in_
+        if slopes.dtype.kind not in "iuf" or slopes.size != n_columns or not np.isfinite(slopes).all():
+            raise InputError(
+                Argument("init"), f" must be a fitted regression or {n_columns} finite slopes, one a column."
+            )
+        return Slopes(slopes.astype(np.float64))
 
-class _OneComponent(SparseRegressionMixture):
-    """The mixture that does the fitting. Its `init` gives slopes, since one component has no memberships."""
-
-    def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
-        if self.init is None:
-            return super()._start(setup, generator)
-        self._check_columns_of_init()
-        slopes = np.ravel(getattr(self.init, "coef_", self.init))
-        if slopes.dtype.kind not in "iuf" or slopes.size != self.n_features_in_ or not np.isfinite(slopes).all():
-            raise ValueError(f"init must be a fitted regression or {self.n_features_in_} finite slopes, one a column.")
-        return start_from_slopes(setup, slopes.astype(np.float64))
+    def _attributes(self, fitted: Any) -> dict[str, Any]:
+        return super()._attributes(fitted) | {
+            "coef": fitted.slopes[0],
+            "intercept": float(fitted.intercepts[0]),
+            "noise_std": float(fitted.noise_std[0]),
+            "alpha": float(fitted.alphas[0]),
+        }

@@ -1,40 +1,21 @@
 """The sparse mixture of regressions."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import Tags
 
 from regem.arrays import Array
-from regem.checks import check_choice, check_flag
-from regem.data.block import Block
-from regem.data.moments import require_finite
-from regem.data.storage import Storage
-from regem.engine.row_terms import log_prior
-from regem.estimators.base import unless_auto
-from regem.estimators.copies import copies
-from regem.estimators.identifiability import check_identifiable
-from regem.estimators.regression_base import RegressionMixtureEstimator, complete_products
-from regem.estimators.structure import read_structure
-from regem.estimators.validation import (
-    tuning_rows,
-    validate_memberships,
-    validate_response,
-)
-from regem.families.base import FAMILIES
-from regem.imputation.table import COVARIATE_MODELS
-from regem.regression.fit import finish
-from regem.regression.fitted import Result
-from regem.regression.model import Parameters
-from regem.regression.problem import Options, Setup
-from regem.regression.search.cold import cold_start
-from regem.regression.search.given import start_from_memberships, start_from_model
-
-PENALTIES = ("auto", "l1", "mcp", "elasticnet", "group", None)
+from regem.checks import check_choice, check_flag, check_number
+from regem.errors import Argument, InputError, Setting
+from regem.estimators.regression_base import RegressionMixtureEstimator
+from regem.estimators.sparse_base import SparseRegressionEstimator
+from regem.estimators.validation import RowArguments, validate_memberships
+from regem.families import Family
+from regem.families.choice import FAMILIES
+from regem.regression.search.given import GivenStart, Responsibilities
 
 
-class SparseRegressionMixture(RegressionMixtureEstimator):
+class SparseRegressionMixture(SparseRegressionEstimator, RegressionMixtureEstimator):
     """A mixture of sparse regressions, y ~ Σ_k π_k·family(b_k + ⟨x, β_k⟩), with nothing to tune.
 
     Parameters
@@ -47,8 +28,10 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         column enters all components or none. None is plain maximum likelihood.
     alpha : float or "auto", default="auto"
         The final λ, on standardised columns and in y's units, as glmnet's ``lambda``. "auto" takes it from the data.
-    family : {"gaussian", "poisson", "binomial"}, default="gaussian"
-        The distribution of y in a component. Counts use the log link and successes the logit.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial", "weibull", "ordinal", "auto"} or Family, \
+default="gaussian"
+        The distribution of y in a component. "auto" takes the best of those that y permits. A self-tuned "gaussian"
+        allows for rounding and for a floor or a cap, and reads a y with two values as yes or no.
     symmetric : bool, default=False
         Two components whose slopes are β and -β.
     equal_noise : bool, default=False
@@ -65,7 +48,9 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         How a NaN in X gets its mean and variance, as in `MissingCovariateRegression`. "auto" is "correlated" if the
         training X has holes, and otherwise "independent", which costs nothing.
     robust : bool, default=True
-        Give wild rows to a faint background component. A fit with no penalty never does.
+        Give outliers to a faint background component. A fit with no penalty never does.
+    frequency_weights : bool, default=False
+        Read `sample_weight` as the number of times that each row was observed, as in a frequency table.
     init : array of shape (n,) or (n, K), or a fitted model, optional
         A start of one's own, as labels, responsibilities or parameters. It replaces the cold start.
     n_init : int or "auto", default="auto"
@@ -86,7 +71,12 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
     coef_ : array of shape (K, n_features)
         The slopes, in the units of X and y. Components are in order of falling weight.
     intercept_, noise_std_, weights_ : arrays of shape (K,)
-        For counts, `noise_std_` is the root of the estimated overdispersion, and 1 means none.
+        `noise_std_` is on the scale of log time for the Weibull family, and is the rate's coefficient of variation for
+        the negative binomial. For the Poisson and the binomial it is the root of the overdispersion, and 1 means none.
+    family_ : str
+        The name of the family that was fitted.
+    fitted_ : FittedRegression
+        The whole fit as one immutable value. Its `family` has any `floor`, `cap`, `step` or `cutpoints`.
     gating_coef_, gating_intercept_ : arrays of shape (K, n_features) and (K,), or None
         The gates: π(x) is the softmax of ``gating_intercept_ + gating_coef_ @ x``.
     support_ : boolean array of shape (n_features,)
@@ -129,7 +119,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         *,
         penalty: str | None = "auto",
         alpha: float | str = "auto",
-        family: str = "gaussian",
+        family: str | Family = "gaussian",
         symmetric: bool = False,
         equal_noise: bool = False,
         shared_features: Any = None,
@@ -138,6 +128,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         penalty_factors: Any = None,
         covariate_model: str = "auto",
         robust: bool = True,
+        frequency_weights: bool = False,
         init: Any = None,
         n_init: int | str = "auto",
         max_iter: int = 1000,
@@ -158,6 +149,7 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         self.penalty_factors = penalty_factors
         self.covariate_model = covariate_model
         self.robust = robust
+        self.frequency_weights = frequency_weights
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -166,13 +158,16 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, trials: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        trials: Any = None,
+        offset: Any = None,
+        censored: Any = None,
     ) -> Self:
         """Fit the mixture.
 
@@ -181,107 +176,71 @@ class SparseRegressionMixture(RegressionMixtureEstimator):
         X : array or data frame of shape (n, n_features)
             NaN marks an entry that is missing at random.
         y : array of shape (n,)
+            Numbers, text with two values, or an ordered categorical.
         sample_weight : array of shape (n,), optional
+            Only their ratios matter to a self-tuned fit, unless `frequency_weights` is true.
         groups : array of shape (n,), optional
             Rows with the same label belong to the same component.
         trials : array of shape (n,), optional
             The denominators of a binomial y, 1 by default.
         offset : array of shape (n,), optional
             A known term of the linear predictor, such as the log of an exposure.
+        censored : array of shape (n,), optional
+            0 where y is exact, 1 where the true value is above y, as for a patient who is alive at the end of the
+            study, and -1 where it is below, as under a detection limit.
         """
         with self._fitting() as generator:
-            self._check_options()
-            storage = self._storage(X, reset=True)
-            n_rows = storage.shape[0]
-            rows = validate_response(X, n_rows, y, self.family, sample_weight, groups, trials, offset)
-            setup = Setup.of(storage, self._tuning_rows(storage, rows), self._options())
-            check_identifiable(setup, self.n_components)
-            result = self._completed(finish(setup, *self._start(setup, generator)), n_rows)
-            self._adopt(result)
-            self.covariates_ = setup.covariates
-            self._label(self._predictive(storage, rows), rows)
-            self._record(result.stop, result.strengths, result.log_likelihoods)
+            self._fit(X, y, RowArguments(sample_weight, groups, trials, offset, censored), self._family(), generator)
+            self._warn_unless_converged()
         return self
 
     def predict_gating(self, X: Any) -> Array:
         """Each row's probabilities of the components before y is seen, of shape (n, K)."""
-        (predictors, _), _ = self._read(X, False)
-        prior = np.exp(log_prior(predictors, self.weights_))
-        return np.broadcast_to(prior, (self.n_components_, predictors.shape[1])).T.copy()
+        predictive, _ = self._predict(X)
+        shape = (self.fitted_.n_components, predictive.predictors.shape[1])
+        return np.broadcast_to(np.exp(predictive.log_prior), shape).T.copy()
 
-    def _check_options(self) -> None:
-        check_choice("penalty", self.penalty, PENALTIES)
-        check_choice("family", self.family, FAMILIES)
-        check_choice("covariate_model", self.covariate_model, COVARIATE_MODELS)
+    def predict_survival(
+        self, X: Any, times: Any, *, component: int | None = None, trials: Any = None, offset: Any = None
+    ) -> Array:
+        """The probability that y exceeds each of `times`, of shape (n, len(times)). Every family has this curve.
+
+        The components are weighed by their prior probabilities, unless one `component` is named.
+        """
+        values = np.atleast_1d(np.asarray(times, dtype=np.float64))
+        if values.ndim > 1 or not values.size or np.isnan(values).any():
+            raise InputError(Argument("times"), f" must be a number or a list of numbers; got {times!r}.")
+        predictive, rows = self._predict(X, trials, offset)
+        if component is not None:
+            check_number("component", component, 0, self.fitted_.n_components - 1, integer=True)
+            predictive = predictive.component(component)
+        return np.clip(1 - np.column_stack([predictive.cdf(time, rows) for time in values]), 0, 1)
+
+    def _family(self) -> Family | None:
+        if not isinstance(self.family, Family):
+            check_choice("family", self.family, (*FAMILIES, "auto"))
+        family = self.family if isinstance(self.family, Family) else FAMILIES.get(self.family)
         check_flag("equal_noise", self.equal_noise)
-        if self.equal_noise and self.family != "gaussian":
-            raise ValueError(f"equal_noise belongs to family='gaussian', but the family is {self.family!r}.")
-
-    def _options(self) -> Options:
-        return Options(
-            self._family,
-            read_structure(self),
-            self.penalty,
-            unless_auto(self.alpha, float),
-            self.equal_noise,
-            self.robust,
-            unless_auto(self.n_init, int),
-            self.max_iter,
-            self.tol,
-            self.covariate_model,
-        )
-
-    def _tuning_rows(self, storage: Storage, rows: Block) -> Block:
-        """Repeated measurements would pass for evidence in a self-tuned fit, but counts may be a frequency table."""
-        may_count = self.penalty is None or self.alpha != "auto" or self.family != "gaussian"
-        return tuning_rows(rows, may_count, None if may_count else copies(storage, rows.y))
-
-    def _start(self, setup: Setup, generator: np.random.Generator) -> tuple[Array, Parameters]:
-        if self.init is None:
-            fit, selection = cold_start(setup, unless_auto(self.n_components, int), generator)
-            if selection is not None:
-                self.selection_ = selection
-            return fit[:2]
-        n_components, init = int(self.n_components), self.init
-        if not isinstance(init, SparseRegressionMixture):
-            return start_from_memberships(setup, validate_memberships(init, setup.design.shape[0], n_components))
-        self._check_columns_of_init()
-        if init.coef_.shape != (n_components, self.n_features_in_) or init.family != self.family:
-            raise ValueError(
-                f"init is a {init.family} model with coefficients of shape {init.coef_.shape}, "
-                f"but this fit needs a {self.family} one of shape {(n_components, self.n_features_in_)}."
+        if self.equal_noise and family is not None and not family.has_noise:
+            raise InputError(
+                Argument("equal_noise"), " needs a noise level, and ", Setting("family", family.name), " has none."
             )
-        return start_from_model(setup, *init._linear_model(), init.noise_std_, init.weights_)
+        return family
 
-    def _completed(self, result: Result, n_rows: int) -> Result:
-        """The result with as many components as were asked for. None is lost in silence."""
-        result = result if self.symmetric else result.occupied(n_rows)
-        found = result.weights.size
-        if self.n_components in ("auto", found):
-            return result
-        warnings.warn(
-            f"The data support only {found} of the {self.n_components} components asked for, so the largest is split "
-            f"into identical copies. Use n_components={found} or 'auto'.",
-            stacklevel=3,
-        )
-        return result.padded(int(self.n_components))
+    def _start(self, n_rows: int) -> GivenStart:
+        init, shape = self.init, (int(self.n_components), self.n_features_in_)
+        if not isinstance(init, SparseRegressionMixture):
+            return Responsibilities(validate_memberships(init, n_rows, shape[0]))
+        if init.coef_.shape != shape:
+            raise InputError(
+                Argument("init"), f" has coefficients of shape {init.coef_.shape}, but this fit needs {shape}."
+            )
+        return init.fitted_
 
-    def _adopt(self, result: Result) -> None:
-        n_components = result.weights.size
-        self.coef_, self.intercept_ = result.slopes[:n_components], result.intercepts[:n_components]
-        gated = len(result.slopes) > n_components
-        self.gating_coef_ = result.slopes[n_components:] if gated else None
-        self.gating_intercept_ = result.intercepts[n_components:] if gated else None
-        self.noise_std_, self.weights_, self.background_ = result.noise_std, result.weights, result.background
-        self.alpha_, self.shrunk_ = result.alphas, result.shrunk
-        self.support_ = result.slopes.any(axis=0)
-
-    def _products(self, storage: Storage, slopes: Array) -> tuple[Array, Array | None]:
-        if require_finite(storage, allow_nan=True):
-            return self.covariates_.products(storage, slopes)
-        return complete_products(storage, slopes), None
-
-    def _linear_model(self) -> tuple[Array, Array]:
-        if self.gating_coef_ is None or self.gating_intercept_ is None:
-            return self.coef_, self.intercept_
-        return np.vstack([self.coef_, self.gating_coef_]), np.concatenate([self.intercept_, self.gating_intercept_])
+    def _attributes(self, fitted: Any) -> dict[str, Any]:
+        own, gates = slice(fitted.n_components), slice(fitted.n_components, None)
+        return super()._attributes(fitted) | {
+            "coef": fitted.slopes[own],
+            "gating_coef": fitted.slopes[gates] if fitted.gated else None,
+            "gating_intercept": fitted.intercepts[gates] if fitted.gated else None,
+        }

@@ -20,7 +20,7 @@ def read_structure(estimator: Any) -> Structure:
         groups=_groups(estimator),
         shared=_mask(estimator, "shared_features"),
         gating=_mask(estimator, "gating_features"),
-        symmetric=estimator.symmetric,
+        symmetric=getattr(estimator, "symmetric", False),
         joint=estimator.penalty == "group",
     )
 
@@ -31,7 +31,7 @@ def _in_main_memory(option: Any) -> Any:
 
 
 def _mask(estimator: Any, name: str) -> Array | None:
-    columns = _in_main_memory(getattr(estimator, name))
+    columns = _in_main_memory(getattr(estimator, name, None))
     if columns is None:
         return None
     mask = np.zeros(estimator.n_features_in_, dtype=bool)

@@ -13,12 +13,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from regem.clustering.fitted import FittedClusters, Mixture
+from regem.engine.evidence import Weighting
 from regem.engine.fitted import History
 from regem.engine.loop import Stop
+from regem.engine.outliers import Background
 from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.low_rank import LowRankRegressionMixture
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
+from regem.families.choice import FAMILIES
 from regem.imputation.factors import Factors
 from regem.imputation.model import CovariateModel
 from regem.imputation.neighbours import Neighbours
@@ -26,15 +29,17 @@ from regem.imputation.table import Covariates
 from regem.io import limits
 from regem.io.arrays import read_member
 from regem.io.encoding import Encoding
-from regem.io.migrations import clusters_from_format_1
+from regem.io.migrations import from_format_1
 from regem.io.output import atomic_file
 from regem.io.recipe import Recipe
 from regem.io.serial import from_plain, to_plain
+from regem.low_rank.fitted import FittedLowRank
+from regem.regression.fitted import FittedRegression, NearMiss
 
 FORMAT = "regem model"
-# Raise this when a fitted attribute or a field is renamed, removed or changes its meaning, and convert older files
-# in `load_with_recipe`. The files in tests/io/saved must open for ever.
-FORMAT_VERSION = 1
+# Raise this when a field of a fitted value is renamed, removed or changes its meaning, and convert older files in
+# migrations.py. The files in tests/io/saved must open for ever.
+FORMAT_VERSION = 2
 
 # The tags are part of the format. A class may move or change its name, but keeps its tag.
 CLASSES: dict[str, type] = {
@@ -44,6 +49,12 @@ CLASSES: dict[str, type] = {
     "missing-covariate-regression": MissingCovariateRegression,
     "fitted-clusters": FittedClusters,
     "cluster-mixture": Mixture,
+    "fitted-regression": FittedRegression,
+    "fitted-low-rank": FittedLowRank,
+    "background": Background,
+    "near-miss": NearMiss,
+    "weighting": Weighting,
+    **{f"{name}-family": type(family) for name, family in FAMILIES.items()},
     "history": History,
     "stop": Stop,
     "covariates": Covariates,
@@ -106,12 +117,17 @@ def _read(archive: zipfile.ZipFile) -> tuple[Any, Recipe | None]:
             "Upgrade regem to open it."
         )
     read_array = functools.cache(lambda index: read_member(archive, f"{index:d}.npy"))
-    content = from_plain(description["content"], read_array, CLASSES)
+
+    def publish(estimator: Any) -> None:
+        if description["version"] == 1 and hasattr(estimator, "converged_"):
+            estimator._publish(from_format_1(estimator))
+        elif hasattr(estimator, "fitted_"):
+            estimator._publish(estimator.fitted_)
+
+    content = from_plain(description["content"], read_array, CLASSES, publish)
     if not isinstance(content["model"], BaseEstimator) or not isinstance(content["recipe"], Recipe | None):
         raise ValueError("It holds no estimator.")
     check_is_fitted(content["model"])
-    if isinstance(model := content["model"], SparseGaussianMixture) and not hasattr(model, "fitted_"):
-        model._publish(clusters_from_format_1(model))
     return content["model"], content["recipe"]
 
 

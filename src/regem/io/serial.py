@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_ROUTED = ("fit", "predict", "predict_proba", "score")
 
 
 def _is_state(cls: type, name: str) -> bool:
     """Whether `name` is something that fitting leaves on an estimator, and could not hide one of its methods."""
-    return (name.endswith("_") or name.startswith("_")) and not name.startswith("__") and not hasattr(cls, name)
+    return name.endswith("_") and not name.startswith("_") and not hasattr(cls, name)
 
 
 def _encode_object(value: Any, encode: Callable[[Any], Any]) -> dict[str, Any]:
@@ -24,10 +26,15 @@ def _encode_object(value: Any, encode: Callable[[Any], Any]) -> dict[str, Any]:
         # A generator's state has moved on since the fit, so it says nothing about the model.
         if isinstance(parameters.get("random_state"), np.random.RandomState | np.random.Generator):
             parameters["random_state"] = None
-        state = {name: item for name, item in vars(value).items() if name not in parameters}
+        # The attributes that only show the fitted value are made again from it. scikit-learn keeps the requests for
+        # metadata in a private object, of which the file holds the content.
+        published = [f"{name}_" for name in value._attributes(value.fitted_)] if hasattr(value, "fitted_") else []
+        state = [name for name in vars(value) if _is_state(type(value), name) and name not in published]
+        routing = value.get_metadata_routing() if "_metadata_request" in vars(value) else None
         return {
             "fields": {name: encode(item) for name, item in parameters.items()},
-            "state": {name: encode(item) for name, item in state.items() if _is_state(type(value), name)},
+            "state": {name: encode(getattr(value, name)) for name in state},
+            "requests": {} if routing is None else {method: getattr(routing, method).requests for method in _ROUTED},
         }
     names = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else value._fields
     return {"fields": {name: encode(getattr(value, name)) for name in names}}
@@ -60,8 +67,13 @@ def to_plain(root: Any, classes: Mapping[str, type]) -> tuple[Any, list[np.ndarr
     return encode(root), arrays
 
 
-def from_plain(root: Any, read_array: Callable[[int], np.ndarray], classes: Mapping[str, type]) -> Any:
-    """The inverse of `to_plain`. A field or parameter that a class has gained since takes its default."""
+def from_plain(
+    root: Any, read_array: Callable[[int], np.ndarray], classes: Mapping[str, type], publish: Callable[[Any], None]
+) -> Any:
+    """The inverse of `to_plain`. A field or parameter that a class has gained since takes its default.
+
+    `publish` completes each estimator once its stored state is back.
+    """
 
     def build(cls: Any, node: dict[str, Any]) -> Any:
         if issubclass(cls, enum.Enum):
@@ -71,6 +83,12 @@ def from_plain(root: Any, read_array: Callable[[int], np.ndarray], classes: Mapp
             if not _is_state(cls, name):
                 raise ValueError(f"{name!r} is no fitted attribute")
             setattr(built, name, decode(item))
+        if isinstance(built, BaseEstimator):
+            publish(built)
+            with config_context(enable_metadata_routing=True):
+                for method in _ROUTED:
+                    if requests := node.get("requests", {}).get(method):
+                        getattr(built, f"set_{method}_request")(**requests)
         return built
 
     def decode(node: Any) -> Any:

@@ -18,7 +18,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.noise import NoiseRule
-from regem.engine.row_terms import EMPTY, RowTerms, row_terms
+from regem.engine.predictive import EMPTY, Predictive, RowTerms
 from regem.low_rank.model import GAUSSIAN, Parameters, tied
 
 # The rank that η expects. It sets only how softly η lets go at the edge of the noise, and matters little.
@@ -50,7 +50,7 @@ def held_out_terms(belief: Belief, block: Block) -> RowTerms:
     """The shared E-step, on the held-out predictions."""
     parameters = belief.parameters
     predictors = belief.predictions + parameters.intercept[:, None]
-    return row_terms(GAUSSIAN, predictors, _variances(parameters, block), parameters.weights, block)
+    return Predictive(GAUSSIAN, predictors, _variances(parameters, block), parameters.weights).row_terms(block)
 
 
 def pass_messages(
@@ -116,8 +116,9 @@ def _refit_noise(belief: Belief, block: Block, noise: NoiseRule) -> Belief:
     """One EM step for the intercepts, noise levels and weights, with the predictions held."""
     terms, parameters, sizes = held_out_terms(belief, block), belief.parameters, _sizes(block)
     precisions, counts = terms.rows / sizes, terms.rows.sum(axis=1) + EMPTY
-    intercept = parameters.intercept + (terms.scores / sizes).sum(axis=1) / (precisions.sum(axis=1) + EMPTY)
-    noise_std = noise.estimate(np.vecdot(precisions, terms.deviances), counts, np.ones(counts.size))
+    residuals = terms.own.score * _variances(parameters, block)
+    intercept = parameters.intercept + np.vecdot(precisions, residuals) / (precisions.sum(axis=1) + EMPTY)
+    noise_std = noise.estimate(np.vecdot(precisions, residuals**2), counts, np.ones(counts.size))
     units = terms.units.sum(axis=1) + 1
     weights = parameters.weights if noise.equal else units / units.sum()
     return belief._replace(parameters=Parameters(parameters.coef, intercept, noise_std, weights))
@@ -126,11 +127,11 @@ def _refit_noise(belief: Belief, block: Block, noise: NoiseRule) -> Belief:
 def _step(belief: Belief, terms: RowTerms, block: Block, ties: Array) -> Belief:
     assert block.weights is not None
     parameters, sizes, n_free = belief.parameters, _sizes(block), ties.shape[1]
-    free, variances = parameters.coef[:n_free], _variances(parameters, block)
-    scores = ties.T @ (terms.scores / variances)
+    free = parameters.coef[:n_free]
+    scores = ties.T @ terms.scores
     noise = np.sqrt(scores**2 @ sizes) + EMPTY / parameters.noise_std[:n_free]
     information = scores**2 @ (sizes / np.maximum(block.weights, EMPTY)) + (EMPTY * noise) ** 2
-    curvature = information + (terms.rows / variances * (1 - terms.deviances / variances)) @ sizes @ ties**2
+    curvature = information + (terms.curvatures - terms.scores * terms.own.score) @ sizes @ ties**2
     shrunk, divergences = shrink((block.X.correlate(scores) + _each(curvature) * free) / _each(noise))
     unexplained = parameters.noise_std[:n_free] ** 2
     gain = np.minimum(noise / information, unexplained * noise / divergences)  # The error cannot pass s².

@@ -4,8 +4,7 @@ A matrix has no small working set of columns, so the quadratic stays in row form
 `MatrixDesign`, whose products run over the storage's blocks.
 """
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +14,14 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.data.matrices import MatrixDesign
 from regem.engine.noise import LEAST_FREE_SHARE, NoiseRule
-from regem.engine.row_terms import EMPTY, RowTerms, row_terms
-from regem.families.base import FAMILIES
+from regem.engine.predictive import EMPTY, Predictive
+from regem.engine.tuning import Concave, Convex, FixedLambdas, StandardErrors
+from regem.families import Gaussian
 from regem.penalties.nuclear import Nuclear, singular_values
 from regem.solvers.proximal import TOLERANCE, proximal_gradient
 from regem.solvers.quadratic import Solution, Surrogate
 
-GAUSSIAN = FAMILIES["gaussian"]
+GAUSSIAN = Gaussian()
 # The next E-step moves the quadratic, so an M-step ends once its distance from optimality has fallen to this share.
 M_STEP_REDUCTION = 0.3
 M_STEP_LIMIT = 50
@@ -89,16 +89,16 @@ def layer_sizes(shape: tuple[int, ...]) -> Array:
 class LowRankMixture:
     """The model on the EM loop. Run it with the penalty `Nuclear()` and with `solve` as the solver.
 
-    `level` is the schedule's limit. `unit` says what a strength of 1 means. None: the standard error σ_k/√n_k of an
-    entry of the gradient. An array, one entry a free matrix: that λ. A finite `concavity` γ reweights as MCP does.
-    An M-step may end once the norm of its subgradient is under `slack`.
+    `strength` is the schedule's limit, and `unit` says what a strength of 1 means: the standard error σ_k/√n_k of an
+    entry of the gradient, or a fixed λ for each free matrix. An M-step may end once the norm of its subgradient is
+    under `slack`.
     """
 
     ties: Array
     noise: NoiseRule
-    level: float
-    concavity: float = math.inf
-    unit: Array | None = None
+    strength: float
+    form: Concave | Convex
+    unit: StandardErrors | FixedLambdas = field(default=StandardErrors())
     slack: float = 0.0
 
     def predictors(self, parameters: Parameters, design: MatrixDesign) -> Array:
@@ -108,12 +108,12 @@ class LowRankMixture:
     def free(self, parameters: Parameters) -> Array:
         return parameters.coef[: self.ties.shape[1]]
 
-    def row_terms(self, parameters: Parameters, block: Block) -> RowTerms:
-        predictors = self.predictors(parameters, block.X)
-        return row_terms(GAUSSIAN, predictors, parameters.noise_std[:, None] ** 2, parameters.weights, block)
+    def predictive(self, parameters: Parameters, design: MatrixDesign) -> Predictive:
+        dispersion = parameters.noise_std[:, None] ** 2
+        return Predictive(GAUSSIAN, self.predictors(parameters, design), dispersion, parameters.weights)
 
     def statistics(self, parameters: Parameters, block: Block) -> Statistics:
-        terms = self.row_terms(parameters, block)
+        terms = self.predictive(parameters, block.X).row_terms(block)
         counts, units = terms.rows.sum(axis=1) + EMPTY, terms.units.sum(axis=1) + EMPTY
         return Statistics(block, terms.rows, counts, units, terms.log_likelihood)
 
@@ -127,11 +127,13 @@ class LowRankMixture:
 
     def scale(self, parameters: Parameters, statistics: Statistics) -> Array:
         """Each free matrix's λ at strength 1, as a column."""
-        return (self._information(parameters, statistics) ** -0.5 if self.unit is None else self.unit)[:, None]
+        if isinstance(self.unit, FixedLambdas):
+            return self.unit.lambdas[:, None]
+        return self._information(parameters, statistics)[:, None] ** -0.5
 
     def solve(self, quadratic: Any, penalty: Nuclear, strength: Array, start: Array) -> Solution:
         """A partial M-step, under the penalty reweighted at the start."""
-        if self.concavity < math.inf:
+        if isinstance(self.form, Concave):
             penalty = self.reweighted(singular_values(start), strength, quadratic.n_rows, start.shape[1:])
         tolerance = max(TOLERANCE, self.slack / (float(np.linalg.norm(quadratic.linear)) or 1))
         return proximal_gradient(
@@ -145,7 +147,7 @@ class LowRankMixture:
         so the knee recedes and the penalty becomes the nuclear norm.
         """
         room = np.maximum(1 - (np.cumsum(layer_sizes(shape)) / n_rows[:, None]) ** 2, 0)
-        return Nuclear.reweighted(values * room, self.concavity * np.maximum(strength, 1e-100))
+        return Nuclear.reweighted(values * room, self.form.concavity * np.maximum(strength, 1e-100))
 
     def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
         block, rows, counts = statistics.block, statistics.rows, statistics.counts
@@ -158,7 +160,7 @@ class LowRankMixture:
 
     def thresholds(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
         """The singular values of the free matrices, and the λ·w_j that shrink them at the schedule's limit."""
-        values, strength = singular_values(self.free(parameters)), self.level * self.scale(parameters, statistics)
+        values, strength = singular_values(self.free(parameters)), self.strength * self.scale(parameters, statistics)
         penalty = self.reweighted(values, strength, statistics.counts @ self.ties**2, parameters.coef.shape[1:])
         return values, strength * penalty.factors
 
@@ -169,8 +171,8 @@ class LowRankMixture:
         shares = [_used_share(layer_sizes(shape) / n, s, t) for n, s, t in zip(n_rows, values, thresholds, strict=True)]
         return 1 + statistics.counts * (self.ties**2 @ shares)
 
-    def held_out(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
-        """Each row's predictors under the fit that leaves it out, and the variances of y about them. Both are (K, n).
+    def held_out(self, parameters: Parameters, statistics: Statistics) -> Predictive:
+        """The distribution of each row's y under the fit that leaves the row out.
 
         A row of typical size moves its own predictor by v·r_ik·e_ik, with v = d/(m - d) for d degrees of freedom. m is
         the component's rows less the information that their unknown memberships cost, Σ_i r_ik·(1 - r_ik)·e_ik²/σ_k².
@@ -183,7 +185,9 @@ class LowRankMixture:
         used = self.degrees_of_freedom(parameters, statistics)
         errors = (used / np.maximum(informed - used, LEAST_FREE_SHARE * statistics.counts))[:, None]
         errors = errors * block.X.mean_squares
-        return predictors - errors * shares * residuals, variances * (1 + errors)
+        return Predictive(
+            GAUSSIAN, predictors - errors * shares * residuals, variances * (1 + errors), parameters.weights
+        )
 
     def _information(self, parameters: Parameters, statistics: Statistics) -> Array:
         """Σ n_k/σ_k² over the components that each free matrix feeds."""

@@ -1,8 +1,8 @@
 """Cold starts for the mixture of matrix regressions.
 
-There are two spectral starts, and each fails where the other works. Distinct components show in the singular subspaces
-of Σ y_i·Z_i. Opposite components cancel in that sum, and show in the leading eigenvector of Σ t_i·vec(Z_i)·vec(Z_i)ᵀ.
-Message passing refines each start, and its held-out likelihood chooses between them.
+One regression is split into two, and so on. The two halves differ by ±D, which cancels in Σ e_i·Z_i but shows in the
+leading eigenvector of Σ t(e_i²)·vec(Z_i)·vec(Z_i)ᵀ. Message passing refines each start, and its held-out likelihood
+chooses among them.
 """
 
 import logging
@@ -14,15 +14,9 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.engine.loop import run_em
-from regem.engine.noise import NoiseRule
-from regem.engine.response import mean_and_variance
-from regem.engine.schedule import Schedule
+from regem.engine.sampling import mean_and_variance, sample_rows
 from regem.low_rank.message_passing import FOUND, LEAST_SIGNAL, Belief, held_out_terms, pass_messages
-from regem.low_rank.model import GAUSSIAN, Parameters, tie_matrix, tied
-from regem.regression.layout import Layout, Structure
-from regem.regression.model import Parameters as SubspaceParameters
-from regem.regression.model import RegressionMixture
+from regem.low_rank.model import Parameters, tie_matrix, tied
 
 logger = logging.getLogger(__name__)
 
@@ -37,13 +31,6 @@ FAIR_SHARE = 0.5
 # The steps of message passing: in the search for opposite components, and from any other start.
 SEARCH_STEPS = 100
 REFINING_STEPS = 80
-# The subspaces have this many dimensions a component, at most so many in all, and leave this many rows a coefficient.
-DIMENSIONS_PER_COMPONENT = 2
-MOST_DIMENSIONS = 6
-ROWS_PER_COEFFICIENT = 5
-# The small mixture on the subspaces is cheap, so it gets several short runs.
-SUBSPACE_RUNS = 4
-SUBSPACE_STEPS = 20
 # t = (e² - 1)/(e² + c) for scaled residuals e. This c keeps the smallest residuals from dominating.
 SPECTRAL_OFFSET = 0.3
 # The leading eigenvector is sought in a Krylov space of this dimension. Message passing carries on from there.
@@ -66,8 +53,7 @@ def cold_start(
         return search.single.parameters
     beliefs: list[Belief] = []
     for number in range(n_starts or MOST_STARTS):
-        in_subspaces = number % 3 == 1 and ties.shape[0] == ties.shape[1]
-        beliefs.append(search.in_subspaces() if in_subspaces else search.by_splitting(spectral=number == 0))
+        beliefs.append(search.by_splitting(spectral=number == 0))
         logger.info("Start %d: held-out log-likelihood %.1f", number + 1, beliefs[-1].log_likelihood)
         beliefs.sort(key=lambda belief: -belief.log_likelihood)
         if n_starts is None and (search.agree(*beliefs[:2]) if number else search.is_decisive(beliefs[0])):
@@ -116,19 +102,6 @@ class _Search:
             belief = pass_messages(self._split(belief, spectral), self.block, np.eye(count), self.floor, REFINING_STEPS)
         return belief
 
-    def in_subspaces(self) -> Belief:
-        """Fit the small, unpenalised mixture on UᵀZ_iV, for the leading singular vectors of the single regression."""
-        design, n_components = self.block.X, len(self.ties)
-        affordable = math.isqrt(self.block.y.size // (ROWS_PER_COEFFICIENT * n_components))
-        size = max(1, min(DIMENSIONS_PER_COMPONENT * n_components, MOST_DIMENSIONS, affordable))
-        left, _, right = np.linalg.svd(self.single.parameters.coef[0], full_matrices=False)
-        basis = np.einsum("ja,bl->abjl", left[:, :size], right[:size]).reshape(-1, *design.shape)
-        features = design.multiply(basis)
-        coef, noise_std, weights = self._small_mixture(np.vstack([np.ones(self.block.y.size), features]).T)
-        parameters = Parameters(np.tensordot(coef[:, 1:], basis, 1), coef[:, 0], noise_std, weights)
-        belief = Belief(parameters, coef[:, 1:] @ features)
-        return pass_messages(belief, self.block, self.ties, self.floor, REFINING_STEPS)
-
     def _split(self, belief: Belief, spectral: bool) -> Belief:
         """Replace the component B with the most unexplained variance by B ± D, for D found in its residuals."""
         whole, predictions, _ = belief
@@ -139,19 +112,6 @@ class _Search:
         halves = halves._replace(coef=whole.coef[k] + halves.coef, weights=whole.weights[k] * halves.weights)
         parameters = Parameters(*(_replaced(old, k, new) for old, new in zip(whole, halves, strict=True)))
         return Belief(parameters, _replaced(predictions, k, predictions[k] + shifts))
-
-    def _small_mixture(self, columns: Array) -> SubspaceParameters:
-        n_components, width = len(self.ties), columns.shape[1]
-        layout = Layout.of(Structure(width - 1), n_components, None)
-        model = RegressionMixture(GAUSSIAN, n_components, layout, NoiseRule(self.floor, equal=True))
-        blank, runs = blank_start(self.block, n_components, self.floor), []
-        for _ in range(SUBSPACE_RUNS):
-            coef = self.generator.normal(0, blank.noise_std[0] / math.sqrt(2 * width), (n_components, width))
-            coef[:, 0] += blank.intercept
-            start = SubspaceParameters(coef, blank.noise_std, blank.weights)
-            rows = [self.block._replace(X=columns)]
-            runs.append(run_em(model, rows, model.penalty, start, Schedule.toward(0), SUBSPACE_STEPS))
-        return max(runs, key=lambda run: run.statistics.log_likelihood).parameters
 
     def _opposite(self, block: Block, spectral: bool) -> Belief:
         """Search for components ±D, from the leading eigenvector or from a random matrix."""
@@ -190,6 +150,5 @@ def _sample(block: Block, n_components: int, generator: np.random.Generator) -> 
     block = block._replace(weights=block.weights / block.weights[rows].mean())
     if wanted > LARGEST_SAMPLE_SHARE * rows.size:
         return block
-    draws = generator.random(block.y.size)
-    rows = np.sort(rows[np.argsort(draws[block.units[rows]])[:wanted]])
+    rows = sample_rows(block, wanted, generator)
     return block._replace(X=None).rows(rows)._replace(X=block.X.subset(rows))

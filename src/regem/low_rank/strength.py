@@ -6,8 +6,7 @@ norm at a smaller λ.
 """
 
 import logging
-import math
-import operator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, NamedTuple
@@ -17,17 +16,15 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.loop import Run, run_em
-from regem.engine.response import Bulk
-from regem.engine.row_terms import row_terms
+from regem.engine.path import best_on_path
+from regem.engine.sampling import fold_masks
 from regem.engine.schedule import Schedule
-from regem.low_rank.model import GAUSSIAN, LowRankMixture, Parameters
+from regem.engine.tuning import Convex, FixedLambdas
+from regem.low_rank.model import LowRankMixture, Parameters
 from regem.penalties.nuclear import Nuclear, factorize, singular_values
 
 logger = logging.getLogger(__name__)
 
-# MCP's γ: a singular value is unshrunk from this multiple of λ on. More shrinkage would leave signal in the residuals,
-# which raises the noise level and with it λ.
-CONCAVITY = 1.5
 # The noise of the gradient is measured on this many random sign patterns. Its bound is so many of their standard
 # deviations above their mean, which pure noise passes about once in a hundred fits.
 SIGN_PATTERNS = 32
@@ -40,11 +37,10 @@ FIRST_SHARE = 0.3
 KAPPA = 0.25
 # A component is fitted to a user's memberships for at most this many steps before EM may change them.
 MEMBERSHIP_STEPS = 30
-# The held-out search: its folds, the ratio of one λ to the last, their number, and the setbacks that end it.
+# The held-out search: its folds, the ratio of one λ to the last, and their number.
 FOLDS = 5
 PATH_RATIO = 0.6
 PATH_LENGTH = 8
-PATIENCE = 3
 # Once the nuclear norm leads, and has risen, its path is over at the first gain under this much a row.
 LEAST_GAIN = 1e-3
 # A fold's fit only has to rank strengths, so it ends at this change of the log-likelihood a row, or these steps.
@@ -71,17 +67,16 @@ def noise_bound(draws: Array, norm: Literal[2, "fro"]) -> float:
 
 @dataclass(frozen=True)
 class Fit:
-    """A model, and the end of EM on it. `background` describes the component that took wild rows, if there was one."""
+    """A model, and the end of EM on it."""
 
     model: LowRankMixture
     run: Run[Parameters]
-    background: Bulk | None = None
 
     @property
     def strengths(self) -> Array:
         """Each component's final λ."""
         scale = self.model.scale(self.run.parameters, self.run.statistics)
-        return self.model.level * (self.model.ties**2 @ scale[:, 0])
+        return self.model.strength * (self.model.ties**2 @ scale[:, 0])
 
     @property
     def ranks(self) -> Array:
@@ -96,14 +91,14 @@ def fit(
     model: LowRankMixture, block: Block, start: Parameters, max_iter: int, tol: float, first_share: float = FIRST_SHARE
 ) -> Fit:
     """EM from `start`, until the log-likelihood of a row moves by at most `tol`."""
-    schedule = Schedule.toward(model.level, first_share * model.level, KAPPA)
+    schedule = Schedule.toward(model.strength, first_share * model.strength, KAPPA)
     total_tol = tol * block.total_weight
     return Fit(model, run_em(model, [block], Nuclear(), start, schedule, max_iter, total_tol, model.solve))
 
 
 def fit_memberships(model: LowRankMixture, block: Block, blank: Parameters, memberships: Array) -> Parameters:
     """The start that given responsibilities, of shape (n, K), imply."""
-    lighter = replace(model, level=model.level * (1 + FIRST_SHARE) / 2)
+    lighter = replace(model, strength=model.strength * (1 + FIRST_SHARE) / 2)
     return fit(lighter, block._replace(memberships=memberships), blank, MEMBERSHIP_STEPS, FOLD_TOL).run.parameters
 
 
@@ -136,24 +131,33 @@ def _are_uncorrelated(draws: Array, n_rows: float) -> bool:
     return bool(concentration < MOST_CONCENTRATION * (1 / flat.shape[1] + 1 / n_rows))
 
 
-def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float, generator: np.random.Generator) -> Fit:
+def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float) -> Fit:
     """The best of `current` and the nuclear norm at falling strengths, by the likelihood of held-out rows.
 
     A dense fit leaves residuals that say little about its errors, so it takes its noise levels from those rows too.
+    Training and test rows are told apart by their weights, so that X is not copied.
     """
-    folds = _folds(block, generator)
+    folds = [(block.without(test), block.without(~test)) for test in fold_masks(block, FOLDS)]
     if len(folds) < 2:
         return current
     start = current.run.parameters
     errors = current.model.scale(start, current.run.statistics)[:, 0]
-    dense = replace(current.model, concavity=math.inf, unit=errors, slack=FOLD_SLACK * errors.min())
-    trials = [_cross_validate(current.model, folds, [start] * len(folds))]
-    for step in range(1, PATH_LENGTH + 1):
-        trials.append(_cross_validate(replace(dense, level=dense.level * PATH_RATIO**step), folds, trials[-1].fits))
-        if _has_peaked([trial.score for trial in trials], LEAST_GAIN * block.total_weight):
-            break
-    best = max(trials, key=_score)
-    if best is trials[0]:
+    dense = replace(current.model, form=Convex(), unit=FixedLambdas(errors), slack=FOLD_SLACK * errors.min())
+    sparse = _cross_validate(current.model, folds, [start] * len(folds))
+
+    def path() -> Iterator[_Trial]:
+        trials = [sparse]
+        for step in range(1, PATH_LENGTH + 1):
+            trials.append(
+                _cross_validate(replace(dense, strength=dense.strength * PATH_RATIO**step), folds, trials[-1].fits)
+            )
+            yield trials[-1]
+            *earlier, last, new = (trial.score for trial in trials)
+            if step > 2 and last > max(earlier) and new < last + LEAST_GAIN * block.total_weight:
+                return
+
+    best = best_on_path(path(), 0.0)
+    if best.score <= sparse.score:
         return current
     final = fit(replace(best.model, slack=0), block, start, max_iter, tol, first_share=1)
     return replace(final, run=replace(final.run, parameters=final.run.parameters._replace(noise_std=best.noise_std)))
@@ -166,27 +170,15 @@ class _Trial(NamedTuple):
     noise_std: Array
 
 
-_score = operator.attrgetter("score")
-
-
-def _has_peaked(scores: list[float], least_gain: float) -> bool:
-    """Whether the path can end. The first score is the reweighted fit's, and the others are the nuclear norm's."""
-    leading = len(scores) > 3 and scores[-2] > max(scores[:-2])
-    return (leading and scores[-1] < scores[-2] + least_gain) or max(scores[1:]) > max(scores[-PATIENCE:])
-
-
 def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], starts: list[Parameters]) -> _Trial:
     fits, tests = [], []
     for (training, test), start in zip(folds, starts, strict=True):
         fits.append(fit(model, training, start, FOLD_STEPS, FOLD_TOL, first_share=1).run.parameters)
-        tests.append((fits[-1], model.predictors(fits[-1], test.X), test))
+        tests.append((model.predictive(fits[-1], test.X), test))
 
     @cache
     def score(multiple: float) -> float:
-        return sum(
-            row_terms(GAUSSIAN, predictors, (multiple * own.noise_std[:, None]) ** 2, own.weights, test).log_likelihood
-            for own, predictors, test in tests
-        )
+        return sum(own._replace(dispersion=multiple**2 * own.dispersion).log_likelihood(test) for own, test in tests)
 
     # The score has one peak, so the search climbs from the fits' own noise levels.
     at = int(np.searchsorted(NOISE_MULTIPLES, 1))
@@ -194,14 +186,5 @@ def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], sta
         while 0 <= at + way < NOISE_MULTIPLES.size and score(NOISE_MULTIPLES[at + way]) > score(NOISE_MULTIPLES[at]):
             at += way
     best = NOISE_MULTIPLES[at]
-    logger.info("penalty path: strength %.3g, held-out log-likelihood %.1f", model.level, score(best))
+    logger.info("penalty path: strength %.3g, held-out log-likelihood %.1f", model.strength, score(best))
     return _Trial(model, fits, score(best), best * np.mean([own.noise_std for own in fits], axis=0))
-
-
-def _folds(block: Block, generator: np.random.Generator) -> list[tuple[Block, Block]]:
-    """Training and test rows, told apart by their weights so that X is not copied. Groups stay whole."""
-    assert block.weights is not None
-    units = block.units
-    used = generator.permutation(np.unique(units[block.weights > 0]))
-    tests = [np.isin(units, part) for part in np.array_split(used, min(FOLDS, used.size))]
-    return [(block._replace(weights=block.weights * ~t), block._replace(weights=block.weights * t)) for t in tests]

@@ -4,7 +4,7 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.models.base import KnownNoiseModel
-from regem.regression.missing import hidden_variance
+from regem.regression.missing import predictor_variance
 from regem.solvers.quadratic import RowQuadratic, row_products
 
 
@@ -30,7 +30,7 @@ class IsotropicMissingCovariates(KnownNoiseModel):
         rows = np.empty((2 * n_rows, coef.size))
         means, blurs = rows[:n_rows], rows[n_rows:]
         means[:], blurs[:] = np.where(hidden, 0.0, X), hidden
-        variances, hidden_share = self.noise_std**2 + hidden_variance(blurs, coef), blurs.mean(axis=0)
+        variances, hidden_share = self.noise_std**2 + predictor_variance(blurs, coef), blurs.mean(axis=0)
         blurs *= coef
         means += blurs * ((y - row_products(means, coef)) / variances)[:, None]
         weights = np.concatenate([np.ones(n_rows), -1 / variances]) / n_rows

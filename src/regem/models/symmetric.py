@@ -6,9 +6,9 @@ from regem.arrays import Array
 from regem.clustering.density import Clusters, evaluate
 from regem.data.block import Block
 from regem.data.storage import DenseStorage
+from regem.engine.predictive import Predictive
 from regem.engine.responsibilities import responsibilities
-from regem.engine.row_terms import row_terms
-from regem.families.base import Gaussian
+from regem.families import Gaussian
 from regem.models.base import KnownNoiseModel
 from regem.solvers.quadratic import DiagonalQuadratic, RowQuadratic, row_products
 
@@ -58,6 +58,6 @@ class SymmetricMixedRegression(KnownNoiseModel):
         """c = mean of (r₊ - r₋)·y·x and G = mean of xxᵀ, where r₊ - r₋ = tanh(y⟨x,β⟩/σ²)."""
         rows, weights = X.reshape(len(X), -1), np.full(len(X), 1 / len(X))
         predictors = np.outer(SIGNS, row_products(rows, coef))
-        terms = row_terms(Gaussian(), predictors, self.noise_std**2, HALVES, Block(y=y))
+        terms = Predictive(Gaussian(), predictors, self.noise_std**2, HALVES).row_terms(Block(y=y))
         linear = (SIGNS @ terms.rows * y * weights) @ rows
         return RowQuadratic(rows, weights, linear.reshape(coef.shape))

@@ -1,21 +1,43 @@
 """How the end points of several starts are compared."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaln
 
 from regem.arrays import Array
 from regem.engine.loop import Stop
-from regem.regression.task import Fit, Task
+from regem.regression.task import Fit, Solved, Task
 
 # A component needs this many rows for each of its coefficients. With fewer it can fit its rows by picking them, and
 # its likelihood says nothing.
 ROWS_PER_COEFFICIENT = 2.5
-# A component with this share of the pooled variance fits its rows exactly. It is an accident of rounding or of a
-# cap, unless it holds LEAST_SPIKE of them.
+# A component with this share of the pooled variance fits its rows exactly. That is an accident of tied values, unless
+# it holds LEAST_SPIKE of the rows.
 EXACT = 1e-8
 LEAST_SPIKE = 0.1
+# Two runs to the same end point differ by less than this in the extended BIC.
+SAME_SCORE = 1.0
+
+
+class Candidate(NamedTuple):
+    """An end point and its extended BIC. Any that is `sound`, which is not degenerate, ranks above any that is not."""
+
+    sound: bool
+    score: float
+    fit: Fit
+
+    @classmethod
+    def of(cls, task: Task, fit: Fit, n_candidates: int) -> "Candidate":
+        return cls(is_sound(task, fit), extended_bic(task, fit, n_candidates), fit)
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.sound, self.score
+
+    def beats(self, other: "Candidate") -> bool:
+        return self.rank > (other.sound, other.score + SAME_SCORE)
 
 
 def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
@@ -23,14 +45,15 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
 
     The last term, of Chen and Chen (2008), charges for the search among the columns. Higher is better.
     """
-    model, layout = task.model, task.model.layout.on(fit.columns)
+    model, layout, family = task.model, task.model.layout.on(fit.columns), fit.parameters.family
     nonzero = fit.parameters.coef != 0
     # The gates are fixed only up to a common term, and their intercepts stand for the mixing weights.
     nonzero[model.n_components :, 0] = nonzero[model.n_components : model.n_components + 1] = False
     free = np.zeros(layout.factors.size, dtype=bool)
     free[layout.index[nonzero]] = True
-    n_noise_levels = 0 if not model.family.has_noise else 1 if model.noise and model.noise.equal else model.n_components
-    n_parameters = free.sum() + n_noise_levels + model.n_components - 1
+    n_noise_levels = family.has_noise * (1 if model.noise is None or model.noise.equal else model.n_components)
+    n_parameters = free.sum() + n_noise_levels + family.n_parameters + model.n_components - 1
+
     # Each selection is charged once, to the first predictor that it feeds.
     selection = np.arange(free.size) if layout.groups is None else layout.groups
     chosen = nonzero & (layout.factors[layout.index] > 0)
@@ -44,41 +67,30 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
 
 
 def _log_choices(n_candidates: int, sizes: Array) -> float:
-    """Σ log C(candidates, size), which is not let fall again past half the candidates."""
+    """Σ log C(candidates, size). Past half the candidates it would fall again, so it is held there."""
     sizes = np.minimum(sizes, n_candidates // 2)
     return float(-(betaln(sizes + 1, n_candidates - sizes + 1) + math.log(n_candidates + 1)).sum())
 
 
-def rows_per_coefficient(task: Task, fit: Fit) -> Array:
-    """For each component, its rows beyond the first over its share of the nonzero coefficients."""
-    index = task.model.layout.on(fit.columns).index[: task.model.n_components]
-    nonzero = fit.parameters.coef[: len(index)] != 0
-    nonzero[:, 0] = True
-    rows = fit.statistics.counts
-    if task.rows.trials is not None:
-        rows = rows * task.rows.trials.mean()
-    return (rows - 1) / np.vecdot(nonzero, 1 / np.bincount(index.ravel())[index])
-
-
 def is_sound(task: Task, fit: Fit) -> bool:
     """Whether the likelihood is finite, every component has enough rows, and none is a spike on a few tied values."""
-    if fit.stop in (Stop.NOT_FINITE, Stop.SATURATED) or rows_per_coefficient(task, fit).min() < ROWS_PER_COEFFICIENT:
+    counts, nonzero = fit.statistics.counts, fit.parameters.coef[: fit.n_components] != 0
+    nonzero[:, 0] = True
+    rows = counts if task.rows.trials is None else counts * task.rows.trials.mean()
+    needed = 1 + ROWS_PER_COEFFICIENT * np.vecdot(nonzero, task.model.on(fit.columns).shares)
+    if fit.run.stop in (Stop.NOT_FINITE, Stop.SATURATED) or (rows < needed).any():
         return False
-    deviances, counts = fit.statistics.deviances, fit.statistics.counts
-    exact = deviances / counts < EXACT * deviances.sum() / counts.sum()
-    return not (task.model.family.has_noise and (exact & (fit.parameters.weights < LEAST_SPIKE)).any())
+    variances = fit.statistics.noise.mean_square
+    spikes = (variances < EXACT * (variances @ counts) / counts.sum()) & (fit.parameters.weights < LEAST_SPIKE)
+    return not (fit.parameters.family.location_scale and spikes.any())
 
 
-def count_sizes(task: Task, fit: Fit, strength: float, low: float, high: float) -> int:
-    """The number of slopes between `low` and `high` times the size at which they would enter."""
-    sizes = slope_sizes(task, fit, strength)
+def count_slopes(solved: Solved, low: float, high: float) -> int:
+    """The number of slopes between `low` and `high` times the size at which they, or their groups, would enter."""
+    task, fit, strength = solved
+    model, parameters = task.model.on(fit.columns), fit.parameters
+    layout = model.layout
+    gradients = layout.contract(parameters.coef) * layout.spread(model.information(parameters, fit.statistics))
+    sizes = model.penalty.pull(gradients, strength * model.scale(parameters, fit.statistics))
+    sizes = np.where(layout.factors == 0, np.inf, sizes)[layout.index[:, 1:]]
     return int(np.count_nonzero((sizes > low) & (sizes < high)))
-
-
-def slope_sizes(task: Task, fit: Fit, strength: float) -> Array:
-    """Each slope of the working set, or its group, over the size at which it would enter. Infinite if unpenalised."""
-    model = task.model.on(fit.columns)
-    layout, precisions = model.layout, model.precisions(fit.parameters)
-    gradients = layout.contract(fit.parameters.coef) * layout.spread(model.information(fit.statistics, precisions))
-    sizes = model.penalty.pull(gradients, strength * model.scale(fit.statistics, precisions))
-    return np.where(layout.factors == 0, np.inf, sizes)[layout.index[:, 1:]]

@@ -1,112 +1,107 @@
-"""The whole fit of a sparse regression mixture: a start, the penalty that the user asked for, and the last steps."""
+"""The whole fit of a sparse mixture of regressions, from the table to the fitted value."""
 
 import logging
-import math
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.engine.loop import Stop
-from regem.engine.schedule import Schedule
-from regem.engine.tails import HEAVY_TAIL_FAINTNESS, has_heavy_tails, too_many_wild
-from regem.regression.criterion import count_sizes
-from regem.regression.fitted import Result, in_users_units
-from regem.regression.held_out import held_out
-from regem.regression.layout import Layout
-from regem.regression.model import Parameters
-from regem.regression.problem import CONCAVITY, Setup, without
-from regem.regression.strength import Choice, best_on_path, denser_if_better
-from regem.regression.task import Task
+from regem.data.block import Block
+from regem.data.storage import Storage
+from regem.engine.evidence import Weighting
+from regem.engine.identifiability import require_enough_rows
+from regem.engine.outliers import Background, fit_with_background
+from regem.errors import Argument, FitWarning, Setting
+from regem.families.choice import permitted_families
+from regem.regression.family_choice import best_family, better_family
+from regem.regression.fitted import FittedRegression, in_users_units
+from regem.regression.penalty import under_penalty
+from regem.regression.problem import Columns, Options, Problem
+from regem.regression.search.cold import cold_start
+from regem.regression.search.given import GivenStart, has_twins, start_from
+from regem.regression.task import Solved, Start
 
 logger = logging.getLogger(__name__)
 
-# The elastic net's share of l1, as glmnet's `alpha`.
-L1_SHARE = 0.5
-# EM steps between checks of the other columns, once the start is near the answer.
-ROUND_STEPS = 25
-# MCP's thresholds follow the fit, so a slope that it partly shrinks can cycle or creep without end. A run that has not
-# settled in at least this many steps is finished without a penalty on the columns that it has.
-RESTLESS_STEPS = 200
-# A component that spends this share of its rows on coefficients only reproduces them.
-INTERPOLATING = 0.97
 
+def fit_regression(
+    storage: Storage,
+    rows: Block,
+    options: Options,
+    n_components: int | None,
+    init: GivenStart | None,
+    generator: np.random.Generator,
+) -> FittedRegression:
+    """Fit `n_components` regressions, or with None as many as the data support, from `init` or from a cold start."""
+    # 1. Count the evidence in the rows, and standardise the columns.
+    weighting = Weighting.of(options.self_tuned, options.frequency_weights)
+    evidence = weighting.evidence(storage, rows)
+    families = permitted_families(options.family, evidence, options.self_tuned)
+    columns = Columns.of(storage, evidence, options)
+    require_enough_rows(columns.design, evidence, n_components, options.penalised)
 
-def finish(setup: Setup, columns: Array, start: Parameters) -> Result:
-    """Run from a start to convergence under the user's penalty."""
-    options, task = setup.options, setup.task(start.weights.size)
+    # 2. Fit one regression in each family that the response permits, and keep the best.
+    problems = [Problem.of(columns, evidence, options, family) for family in families]
+    problem, single = best_family(problems)
+
+    # 3. Find a start, unless the user gave one whose components EM can part.
+    selection = None
+    start = None if init is None else start_from(problem, single, init)
+    if start is None or has_twins(problem, start):
+        start, selection = cold_start(problem, single, n_components, generator)
+    problem, start = better_family(problems, problem, start)
+    _warn_if_unidentified(problem, n_components)
+
+    # 4. Run EM to convergence under the user's penalty.
     logger.info("finishing the best start")
-    single = start.weights.size == 1 and options.family.has_noise
-    if single and task.rows.background is not None and has_heavy_tails(task, columns, start):
-        setup = replace(setup, bulk=setup.bulk._replace(faintness=HEAVY_TAIL_FAINTNESS))
-        task = setup.task(1)
-    choice = under_penalty(setup, task, columns, start)
-    if task.rows.background is not None and too_many_wild(choice.fit.statistics.counts, task.rows):
-        plain = replace(task, rows=task.rows._replace(background=None))
-        choice = under_penalty(setup, without(plain, setup.suspects), columns, start)
-    shrunk = setup.penalised and choice.task.model.concavity == math.inf
-    noise_std = choice.fit.parameters.noise_std
-    if shrunk and options.alpha is None:
-        # A dense fit's own residuals understate the error of its predictions.
-        noise_std = held_out(*choice).noise_std
-    return in_users_units(setup, choice, noise_std, shrunk)
+    solved, background = _finish(problem, start)
+
+    # 5. Return to the user's units, and label the rows.
+    fitted = in_users_units(problem, solved, background, selection)
+    if n_components is not None and fitted.n_components < n_components:
+        _warn_of_copies(fitted.n_components, n_components)
+        fitted = fitted.padded(n_components)
+    return replace(fitted, weighting=weighting).labelled(storage, rows)
 
 
-def under_penalty(setup: Setup, task: Task, columns: Array, start: Parameters) -> Choice:
-    """The converged fit at the given alpha, or at the strength that the data choose."""
-    options = setup.options
-    ridge = (1 - L1_SHARE) / L1_SHARE / setup.response_scale
-    if options.alpha is not None and setup.penalised:
-        return _at_alpha(setup, task, columns, start, options.alpha, ridge)
-    sparse = _empty_if_noise(setup, _converge(setup, task, setup.level, columns, start))
-    if options.penalty in (None, "mcp"):
-        return sparse
-    if options.penalty in ("l1", "elasticnet"):
-        chosen = best_on_path(sparse, held_out(*sparse), ridge if options.penalty == "elasticnet" else 0.0)[0]
-    else:
-        chosen = denser_if_better(sparse, ridge if options.penalty == "auto" else 0.0)
-    return sparse if chosen is sparse else _converge(setup, chosen.task, chosen.strength, *chosen.fit[:2])
+def _finish(problem: Problem, start: Start) -> tuple[Solved, Background | None]:
+    """The converged fit, with a background that takes outliers and leaves the tails of the noise."""
+    n_components, background = start.n_components, None
+    if problem.options.has_background:
+        task, (_, noise_std, weights, family) = problem.starting_task(n_components), start.parameters
+        overdispersion = 1.0 if family.has_noise else float(weights @ noise_std**2)
+        background = problem.background.beyond_the_noise(task.predictive(start), task.rows, overdispersion)
+
+    def fit(background: Background | None) -> Solved:
+        return under_penalty(problem, problem.final_task(n_components, background), start)
+
+    def counts(solved: Solved) -> Array:
+        return solved.fit.statistics.counts
+
+    return fit_with_background(background, problem.rows, fit, counts)
 
 
-def _empty_if_noise(setup: Setup, sparse: Choice) -> Choice:
-    """The fit with no slopes, unless some column passes extended BIC's bar for the first, √(log n + 2 log p).
+def _warn_if_unidentified(problem: Problem, n_components: int | None) -> None:
+    if n_components is not None and n_components > (most := max(1, problem.family.most_components(problem.rows))):
+        message = FitWarning(
+            f"This {problem.family.name} response can identify only {most:.0f} component(s), so the {n_components} "
+            "subgroups are not to be trusted: only the shape of the link tells them apart. More are identified with ",
+            Argument("trials"),
+            " or ",
+            Argument("groups"),
+            ".",
+        )
+        warnings.warn(message, stacklevel=4)
 
-    One table of pure noise in five has a column that passes the usual strength.
-    """
-    if not setup.penalised or not sparse.fit.support.size or count_sizes(*sparse, CONCAVITY, math.inf):
-        return sparse
-    bar = math.sqrt(math.log(max(sparse.task.rows.total_weight, 1)) + 2 * math.log(setup.n_candidates))
-    strict = _converge(setup, sparse.task, max(bar, sparse.strength), *sparse.fit[:2])
-    return sparse if strict.fit.support.size else strict
 
-
-def _at_alpha(setup: Setup, task: Task, columns: Array, start: Parameters, alpha: float, ridge: float) -> Choice:
-    """The fit whose penalty is glmnet's at λ = alpha. The gates take it as if y had unit variance."""
-    model, penalty = task.model, setup.options.penalty
-    unit = np.full(model.layout.index.shape[0], L1_SHARE if penalty == "elasticnet" else 1.0)
-    unit[model.n_components :] /= setup.response_scale
-    if task.rows.trials is not None:
-        unit[: model.n_components] *= np.average(task.rows.trials, weights=task.rows.weights)
-    if not model.family.has_noise:
-        task, start = task.with_model(noise=None), start._replace(noise_std=np.ones(model.n_components))
-    task = task.with_model(
-        layout=Layout.of(setup.options.structure, model.n_components, None),
-        concavity=model.concavity if penalty == "mcp" else math.inf,
-        ridge=ridge if penalty == "elasticnet" else 0.0,
-        unit=unit,
+def _warn_of_copies(n_found: int, n_asked: int) -> None:
+    message = FitWarning(
+        f"The data support only {n_found} of the {n_asked} components asked for, so the largest is split into "
+        "identical copies. Use ",
+        Setting("n_components", n_found),
+        " or ",
+        Setting("n_components", "auto"),
+        ".",
     )
-    choice = _converge(setup, task, alpha, columns, start)
-    if choice.fit.stop is Stop.CONVERGED and model.family.has_noise and held_out(*choice).saturation > INTERPOLATING:
-        return choice._replace(fit=choice.fit._replace(stop=Stop.SATURATED))
-    return choice
-
-
-def _converge(setup: Setup, task: Task, strength: float, columns: Array, start: Parameters) -> Choice:
-    tol, max_iter = setup.options.tol * task.rows.total_weight, setup.options.max_iter
-    schedule = Schedule.toward(strength)
-    fit = task.grow(columns, start, schedule, max_iter, tol, ROUND_STEPS)
-    self_tuned = task.model.unit is None and task.model.concavity < math.inf
-    if self_tuned and fit.stop is Stop.ITERATION_LIMIT and max_iter >= RESTLESS_STEPS:
-        others_out = np.where(task.model.layout.factors == 0, 0, np.inf)
-        fit = task.with_selection_unpenalised(fit, others_out).run(*fit[:2], schedule, max_iter, tol)
-    return Choice(task, fit, strength)
+    warnings.warn(message, stacklevel=4)

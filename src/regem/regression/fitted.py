@@ -1,72 +1,129 @@
-"""A fitted regression mixture in the user's units."""
+"""A fitted sparse mixture of regressions, in the units of the user's data."""
 
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.engine.loop import Stop
-from regem.regression.problem import Setup
-from regem.regression.strength import Choice, equivalent_alpha
+from regem.data.block import Block
+from regem.data.moments import require_finite
+from regem.data.storage import Storage
+from regem.engine.fitted import History
+from regem.engine.mixture import FittedMixture
+from regem.engine.outliers import Background
+from regem.engine.predictive import Predictive
+from regem.engine.tuning import Convex
+from regem.imputation.table import Covariates
+from regem.regression.held_out import held_out
+from regem.regression.missing import marginalized
+from regem.regression.problem import Problem
+from regem.regression.strength import final_lambdas
+from regem.regression.task import Solved
 
 
-class Result(NamedTuple):
-    """A fit in the user's units, with components in order of falling weight and any gates after them."""
+class NearMiss(NamedTuple):
+    """The column that came nearest to entering a model with no slopes, and its slope if it were fitted alone."""
 
-    slopes: Array
-    intercepts: Array
-    noise_std: Array
-    weights: Array
-    alphas: Array
-    shrunk: bool
-    background: Array | None
-    stop: Stop
-    strengths: list[float]
-    log_likelihoods: list[float]
+    column: int
+    slope: float
+    std_error: float
 
-    def occupied(self, n_rows: int) -> "Result":
-        """The result without the components that lost all their rows."""
-        kept = np.flatnonzero(self.weights * n_rows >= 0.5)
-        return self._components(kept, np.full(kept.size, 1 / self.weights[kept].sum()))
 
-    def padded(self, n_components: int) -> "Result":
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FittedRegression(FittedMixture):
+    """A mixture of regressions on columns. `covariates` says what a row's other entries tell of a missing one."""
+
+    covariates: Covariates
+    near_miss: NearMiss | None = None
+
+    def predictive(self, storage: Storage, rows: Block) -> Predictive:
+        if not require_finite(storage, allow_nan=True):
+            return super().predictive(storage, rows)
+        products, variance = self.covariates.products(storage, self.slopes)
+        return marginalized(self._predictive(products), variance[: self.n_components], rows)[0]
+
+    def padded(self, n_components: int) -> Self:
         """The same distribution with more components, by splitting the largest into equal copies."""
-        order = np.concatenate([np.arange(self.weights.size), np.zeros(n_components - self.weights.size, dtype=int)])
+        order = np.r_[np.arange(self.n_components), np.zeros(n_components - self.n_components, dtype=int)]
         shares = 1 / np.bincount(order)[order]
         falling = np.argsort(-self.weights[order] * shares, kind="stable")
         return self._components(order[falling], shares[falling])
 
-    def _components(self, order: Array, factors: Array) -> "Result":
-        """The given components, with their weights multiplied by `factors`."""
-        found = self.weights.size
-        rows = np.concatenate([order, order + found]) if len(self.slopes) > found else order
-        return self._replace(
+    def without_copies(self) -> tuple[Self, Array]:
+        """The same distribution with each set of copies as one component, and every component's place in it."""
+        kept, places, counts = np.unique(self.originals, return_inverse=True, return_counts=True)
+        return self._components(kept, counts), places
+
+    def _components(self, order: Array, factors: Array) -> Self:
+        """The given components, with their weights multiplied by `factors`. One component alone has no gate."""
+        rows = np.r_[order, order + self.n_components] if self.gated and order.size > 1 else order
+        return replace(
+            self,
             slopes=self.slopes[rows],
-            intercepts=self.intercepts[rows] + np.concatenate([np.zeros(order.size), np.log(factors)])[: rows.size],
+            intercepts=self.intercepts[rows] + np.r_[np.zeros(order.size), np.log(factors)][: rows.size],
             noise_std=self.noise_std[order],
             weights=self.weights[order] * factors,
             alphas=self.alphas[order],
+            originals=(order[:, None] == order).argmax(axis=1),
+            support=np.count_nonzero(self.slopes[rows], axis=0) > 0,
         )
 
 
-def in_users_units(setup: Setup, choice: Choice, noise_std: Array, shrunk: bool) -> Result:
-    design, fit = setup.design, choice.fit
-    coef, _, weights = fit.on(np.arange(design.shape[1]))
-    order = np.argsort(-weights, kind="stable")
-    coef = coef[np.concatenate([order, order + order.size])[: len(coef)]]
+def in_users_units(
+    problem: Problem, solved: Solved, background: Background | None, selection: dict[str, Array] | None
+) -> FittedRegression:
+    """The fit with its components in order of falling weight, less any that lost all their rows, and no labels yet."""
+    design, fit, options = problem.design, solved.fit, problem.options
+    coef, noise_std, weights, family = fit.on(np.arange(design.shape[1])).parameters
+    own, lambdas = slice(weights.size), final_lambdas(solved)
+    shrunk = options.penalised and isinstance(solved.task.model.form, Convex)
+    if shrunk and options.self_tuned:
+        # A dense fit's own residuals understate the error of its predictions.
+        noise_std = held_out(solved).noise_std
+    coef[own, 0] += problem.shift
+    unit = float(noise_std[0]) if family.free_scale else 1.0
+    coef[own] /= unit
     slopes = coef[:, 1:] * design.inverse_scale + 0.0
-    intercepts = coef[:, 0] - slopes @ design.center
-    intercepts[: order.size] += setup.shift
-    background = np.array(setup.bulk._replace(center=setup.bulk.center + setup.shift))
-    return Result(
-        slopes,
-        intercepts,
-        noise_std[order],
-        weights[order],
-        equivalent_alpha(choice)[order],
-        shrunk,
-        None if choice.task.rows.background is None else background,
-        fit.stop,
-        fit.strengths,
-        fit.log_likelihoods,
+    fitted = FittedRegression(
+        family=family.with_shape(family.shape / unit),
+        slopes=slopes,
+        intercepts=coef[:, 0] - slopes @ design.center,
+        noise_std=noise_std / unit,
+        weights=weights,
+        alphas=lambdas[own],
+        shrunk=shrunk,
+        background=background and background._replace(center=background.center + problem.shift),
+        covariates=problem.columns.covariates,
+        near_miss=_near_miss(solved, unit) if weights.size == 1 and not slopes.any() else None,
+        history=History(fit.run.stop, np.array(fit.run.strengths), np.array(fit.run.log_likelihoods)),
+        selection=selection,
+        originals=np.arange(weights.size),
+        support=slopes.any(axis=0),
+        labels=np.empty(0, dtype=np.intp),
+        outliers=np.empty(0, dtype=bool),
+        log_likelihood=math.nan,
     )
+    order = np.argsort(-weights, kind="stable")
+    if not options.structure.symmetric:
+        order = order[weights[order] * problem.rows.n_rows >= 0.5]
+    return fitted._components(order, np.full(order.size, 1 / weights[order].sum()))
+
+
+def _near_miss(solved: Solved, unit: float) -> NearMiss | None:
+    """One Newton step for each column alone, with the larger of the model's and the sandwich's standard error."""
+    design, parts = solved.task.design, solved.task.expectations(solved.fit)
+    scores = np.hstack([part.terms.scores[0] for part in parts])
+    curvatures = np.hstack([part.terms.curvatures[0] for part in parts])
+    gradients, means = design.correlate(np.array([scores, curvatures]))
+    information, sandwich = design.correlate(np.array([curvatures, scores**2]), squared=True)
+    information -= means**2 / max(curvatures.sum(), np.finfo(float).tiny)
+    layout = solved.task.model.layout
+    usable = (information > 0) & np.isfinite(layout.factors[layout.index[0, 1:]])
+    errors = np.sqrt(np.where(usable, np.maximum(information, sandwich), np.inf))
+    j = int(np.argmax(np.abs(gradients) / errors))
+    if not (usable[j] and gradients[j]):
+        return None
+    per_unit = design.inverse_scale[j] / (information[j] * unit)
+    return NearMiss(j, float(gradients[j] * per_unit), float(errors[j] * per_unit))

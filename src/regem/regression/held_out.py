@@ -10,113 +10,123 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block, total
-from regem.engine.row_terms import EMPTY, RowTerms
-from regem.regression.missing import hidden_sums, noise_evidence
-from regem.regression.model import Parameters, RegressionMixture
-from regem.regression.task import Fit, Task
+from regem.engine.predictive import EMPTY, Predictive, RowTerms
+from regem.engine.tuning import Convex
+from regem.regression.model import STEEPEST_FALL, Expectations, Parameters, RegressionMixture, residual_squares
+from regem.regression.task import Fit, Solved, Task, joined
 from regem.solvers.newton import group_curvature
 
 # The share of a row's own information that is taken out with it. Short of 1, a row that alone fixes a coefficient
 # keeps a finite prediction.
 REMOVED = 0.999
-# Added to H's diagonal, relatively, so that duplicated columns leave it invertible.
+# This share of H's diagonal is added to it, so that duplicated columns leave it invertible.
 JITTER = 1e-8
 # The share of missing information counts up to this. Beyond it the components are hardly told apart.
 MOST_MISSING = 0.6
-# EM steps that fit the noise levels to the held-out residuals.
+# The number of EM steps that fit the noise levels to the held-out residuals.
 NOISE_STEPS = 3
 
 
 class HeldOut(NamedTuple):
-    """The total held-out log-likelihood, the noise levels that reach it, and the held-out responsibilities (n, K).
+    """A fit as rows that it has not seen would judge it.
 
-    `saturation` is the largest share of a component's rows that its effective degrees of freedom use up, and
-    `predictors` are the held-out linear predictors.
+    Attributes
+    ----------
+    noise_std : (K,)
+        The noise levels that fit the held-out residuals.
+    responsibilities : (n, K)
+    saturation : float
+        The largest share of a component's rows that its effective degrees of freedom use up.
+    predictors : one row for each linear predictor
+    predictive : Predictive
+        The distribution of y at those predictors and noise levels.
     """
 
     log_likelihood: float
     noise_std: Array
-    memberships: Array
+    responsibilities: Array
     saturation: float
     predictors: Array
+    predictive: Predictive
 
 
-def held_out(task: Task, fit: Fit, strength: float) -> HeldOut:
+def held_out(solved: Solved) -> HeldOut:
+    task, fit, strength = solved
     model, parameters = task.model.on(fit.columns), fit.parameters
     roots = _covariance_roots(model, fit, strength)
     moves = list(task.source(fit.columns).map(lambda block: _left_out(model, parameters, roots, block)))
-    terms, noise_std = _with_fitted_noise(
-        model, parameters, [(fitted - shift, block) for fitted, shift, block in moves]
-    )
-    missing = missing_information(task, terms, noise_std)
-    parts = [(fitted - shift / (1 - missing), block) for fitted, shift, block in moves]
-    if missing.any():
-        terms, noise_std = _with_fitted_noise(model, parameters, parts)
-    rows = np.hstack([part.rows for part in terms])
+    parts = [(fitted - shift, block) for fitted, shift, block in moves]
+    expectations, noise_std = _with_fitted_noise(model, parameters, parts)
+    if (missing := missing_information(task, [part.terms for part in expectations])).any():
+        parts = [(fitted - shift / (1 - missing[:, None]), block) for fitted, shift, block in moves]
+        expectations, noise_std = _with_fitted_noise(model, parameters, parts)
+    rows = np.hstack([part.terms.rows for part in expectations])
     if task.rows.weights is not None:
         rows /= np.where(task.rows.weights > 0, task.rows.weights, 1)
-    own = zip(roots, fit.statistics.grams, model.precisions(parameters), fit.statistics.counts, strict=False)
-    saturation = max(precision * np.vdot(root, gram @ root) / count for root, gram, precision, count in own)
-    predictors = np.hstack([part[0] for part in parts])
-    return HeldOut(sum(part.log_likelihood for part in terms), noise_std, rows.T, float(saturation), predictors)
+    own = zip(roots, fit.statistics.grams, fit.statistics.counts, strict=False)
+    return HeldOut(
+        sum(part.terms.log_likelihood for part in expectations),
+        noise_std,
+        rows.T,
+        float(max(np.vdot(root, gram @ root) / count for root, gram, count in own)),
+        np.hstack([predictors for predictors, _ in parts]),
+        joined([part.predictive for part in expectations]),
+    )
 
 
-def missing_information(task: Task, terms: list[RowTerms], noise_std: Array) -> Array:
-    """The share f of each predictor's information that is lost to the unknown memberships, as a column.
+def missing_information(task: Task, terms: list[RowTerms]) -> Array:
+    """The share f of each predictor's information that is lost because the memberships are unknown.
 
-    It is Σ r(1 - r)·deviance/φ over Σ r (Louis, 1982). A row also moves the fit through the other rows' memberships,
-    which stretches its influence by 1/(1 - f). Groups of rows leave next to no doubt of their memberships.
+    It is Σ r·(1 - r)·score² over Σ r·curvature (Louis, 1982). A row also moves the fit through the other rows'
+    responsibilities, which stretches its influence by 1/(1 - f). A group of rows leaves next to no doubt of its own.
     """
-    shares = np.zeros((len(terms[0].scores), 1))
+    shares, own = np.zeros(len(terms[0].scores)), slice(task.model.n_components)
     if task.model.n_components == 1 or task.rows.groups is not None:
         return shares
-    rows = np.hstack([part.rows for part in terms])
-    others = 1 - rows / (rows.sum(axis=0) + EMPTY)
-    lost = np.vecdot(rows * others, np.hstack([part.deviances for part in terms])) / noise_std**2
-    shares[: len(rows), 0] = np.minimum(lost / (rows.sum(axis=1) + EMPTY), MOST_MISSING)
+    lost = sum(
+        np.vecdot(part.scores[own] * part.own.score, 1 - part.rows / (part.rows.sum(axis=0) + EMPTY)) for part in terms
+    )
+    complete = sum(part.curvatures[own].sum(axis=1) for part in terms)
+    shares[own] = np.minimum(lost / np.maximum(complete, np.finfo(float).tiny), MOST_MISSING)
     return shares
 
 
 def likelihood_of(task: Task, fit: Fit, predictors: Array) -> float:
     """The log-likelihood of held-out predictors that were made in another way. The working set must be in memory."""
     parts = [(predictors, block) for block in task.source(fit.columns).map(lambda block: block)]
-    return _with_fitted_noise(task.model.on(fit.columns), fit.parameters, parts)[0][0].log_likelihood
+    return _with_fitted_noise(task.model.on(fit.columns), fit.parameters, parts)[0][0].terms.log_likelihood
 
 
 def _with_fitted_noise(
     model: RegressionMixture, parameters: Parameters, parts: list[tuple[Array, Block]]
-) -> tuple[list[RowTerms], Array]:
-    """The rows' terms at given predictors, and the noise levels that fit those best."""
-    blocks = [block for _, block in parts]
+) -> tuple[list[Expectations], Array]:
+    """The E-step at given predictors, and the noise levels that fit those best."""
     sizes = np.zeros(model.n_components)
-    for remaining in reversed(range(NOISE_STEPS + 1 if model.family.has_noise else 1)):
-        terms = [model.terms_at(part[0], parameters, block) for part, block in zip(parts, blocks, strict=True)]
+    for remaining in reversed(range(NOISE_STEPS + 1 if parameters.family.has_noise else 1)):
+        expectations = [model.expect(parameters, block, predictors) for predictors, block in parts]
         if remaining and model.noise is not None:
-            deviances = total(np.vecdot(part.rows, part.deviances) for part in terms)
-            counts = total(part.rows.sum(axis=1) for part in terms) + EMPTY
-            if (hidden := total(map(hidden_sums, terms, blocks))) is not None:
-                deviances, counts = noise_evidence(hidden, parameters.coef[: sizes.size], 0.0, sizes)
-            parameters = parameters._replace(noise_std=model.noise.estimate(deviances, counts, sizes))
-        blocks = [block._replace(memberships=None) for block in blocks]
-    return terms, parameters.noise_std
+            sums = total(part.noise_sums(block) for part, (_, block) in zip(expectations, parts, strict=True))
+            counts = total(part.terms.rows.sum(axis=1) for part in expectations) + EMPTY
+            squares, counts = residual_squares(sums, counts, parameters.coef[: sizes.size], sizes)
+            squares = np.maximum(squares, counts * (STEEPEST_FALL * parameters.noise_std) ** 2)
+            parameters = parameters._replace(noise_std=model.noise.estimate(squares, counts, sizes))
+        parts = [(predictors, block._replace(memberships=None)) for predictors, block in parts]
+    return expectations, parameters.noise_std
 
 
 def _covariance_roots(model: RegressionMixture, fit: Fit, strength: float) -> list[Array]:
     """For each predictor a matrix L such that LLᵀ is its part of H⁻¹."""
-    free, scale = (
-        model.layout.contract(fit.parameters.coef),
-        model.scale(fit.statistics, model.precisions(fit.parameters)),
-    )
-    penalty, active = model.penalty, np.flatnonzero(free)
-    thresholds = strength * scale[active] * model.layout.factors[active]
+    layout = model.layout
+    free = layout.contract(fit.parameters.coef)
+    active = np.flatnonzero(free)
+    thresholds = strength * model.scale(fit.parameters, fit.statistics)[active] * layout.factors[active]
     hessian = model.quadratic(fit.parameters, fit.statistics).gram[np.ix_(active, active)]
-    extra = JITTER * hessian.diagonal() + penalty.ridge * thresholds + np.finfo(float).tiny
-    if model.layout.groups is not None and penalty.concavity == np.inf:
-        groups = model.layout.groups[active]
-        hessian = hessian + group_curvature(thresholds, groups, free[active])
+    extra = JITTER * hessian.diagonal() + model.form.ridge * thresholds + np.finfo(float).tiny
+    if layout.groups is not None and isinstance(model.form, Convex):
+        hessian = hessian + group_curvature(thresholds, layout.groups[active], free[active])
     root = np.zeros((free.size, active.size))
     root[active] = np.linalg.inv(np.linalg.cholesky(hessian + np.diag(extra))).T
-    roots = [signs[:, None] * root[index] for index, signs in zip(model.layout.index, model.layout.signs, strict=True)]
+    roots = [signs[:, None] * root[index] for index, signs in zip(layout.index, layout.signs, strict=True)]
     return [root[:, root.any(axis=0)] for root in roots]
 
 
@@ -124,11 +134,10 @@ def _left_out(
     model: RegressionMixture, parameters: Parameters, roots: list[Array], block: Block
 ) -> tuple[Array, Array, Block]:
     """The predictors, what leaving each row out takes off them, and the block without its X."""
-    terms, precisions = model.row_terms(parameters, block), model.precisions(parameters)
+    terms = model.expect(parameters, block).terms
     shifts = np.empty(terms.scores.shape)
     for k, root in enumerate(roots):
-        whitened = block.X @ root
-        scores, curvatures = precisions[k] * terms.scores[k], REMOVED * precisions[k] * terms.curvatures[k]
+        whitened, scores, curvatures = block.X @ root, terms.scores[k], REMOVED * terms.curvatures[k]
         if block.groups is None:
             q = np.vecdot(whitened, whitened)
             shifts[k] = q * scores / np.maximum(1 - curvatures * q, 1 - REMOVED)

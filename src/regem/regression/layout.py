@@ -45,10 +45,10 @@ class Layout:
     groups: Array | None
 
     @classmethod
-    def of(cls, structure: Structure, n_components: int, level: float | None) -> "Layout":
+    def of(cls, structure: Structure, n_components: int, strength: float | None) -> "Layout":
         """The layout on all columns.
 
-        A group of g coefficients has its threshold raised by √g, or with a `level` in standard errors by the ratio
+        A group of g coefficients has its threshold raised by √g, or with a `strength` in standard errors by the ratio
         that lets noise pass it as rarely as it passes a single coefficient's.
         """
         width, gated = structure.n_columns + 1, structure.gating is not None and n_components > 1
@@ -78,7 +78,9 @@ class Layout:
         group = np.where(penalised, group, group.max() + 1 + column * height + owner)
         _, first, index = np.unique((group * width + column) * height + owner, return_index=True, return_inverse=True)
         _, groups, sizes = np.unique(group.ravel()[first], return_inverse=True, return_counts=True)
-        raised = np.sqrt(sizes if level is None else special.chdtri(sizes, special.chdtrc(1, level**2)) / level**2)
+        raised = np.sqrt(
+            sizes if strength is None else special.chdtri(sizes, special.chdtrc(1, strength**2)) / strength**2
+        )
         free_factors = factors.ravel()[first] * raised[groups]
         return cls(index.reshape(height, width), signs, free_factors, groups if sizes.max() > 1 else None)
 
@@ -112,21 +114,19 @@ class Layout:
         """For each free coefficient, the sum of one value a predictor over the predictors that it feeds."""
         return self.collect(values.repeat(self.index.shape[1]))
 
-    def quadratic(self, grams: Array, gradients: Array, precisions: Array, coef: Array) -> GramQuadratic:
-        """Σ_k precision_k·(½·δ_kᵀG_kδ_k - ⟨g_k, δ_k⟩) with δ = β - coef, in the free coefficients of β."""
-        return GramQuadratic(*_couple(grams, gradients, precisions, coef, self.index, self.signs, self.factors.size))
+    def quadratic(self, grams: Array, gradients: Array, coef: Array) -> GramQuadratic:
+        """Σ_k ½·δ_kᵀG_kδ_k - ⟨g_k, δ_k⟩ with δ = β - coef, in the free coefficients of β."""
+        return GramQuadratic(*_couple(grams, gradients, coef, self.index, self.signs, self.factors.size))
 
 
 @compiled
-def _couple(
-    grams: Array, gradients: Array, precisions: Array, coef: Array, index: Array, signs: Array, size: int
-) -> tuple[Array, Array]:
+def _couple(grams: Array, gradients: Array, coef: Array, index: Array, signs: Array, size: int) -> tuple[Array, Array]:
     gram, linear = np.zeros((size, size)), np.zeros(size)
     for k in range(index.shape[0]):
         for a in range(index.shape[1]):
-            weight, term = precisions[k] * signs[k, a], gradients[k, a]
+            sign, term = signs[k, a], gradients[k, a]
             for b in range(index.shape[1]):
-                gram[index[k, a], index[k, b]] += weight * signs[k, b] * grams[k, a, b]
+                gram[index[k, a], index[k, b]] += sign * signs[k, b] * grams[k, a, b]
                 term += grams[k, a, b] * coef[k, b]
-            linear[index[k, a]] += weight * term
+            linear[index[k, a]] += sign * term
     return gram, linear

@@ -1,11 +1,10 @@
-"""The general sparse mixture of regressions, on a working set of columns.
+"""The sparse mixture of regressions, on a working set of columns.
 
 The block's X is a column of ones and the working columns. Each linear predictor, whether a component's or a gate's,
 gives a weighted least-squares problem, and the layout couples them into one quadratic in units of log-likelihood.
 """
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,65 +13,115 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.noise import NoiseRule
-from regem.engine.row_terms import EMPTY, GATE_BOUND, RowTerms, row_terms
-from regem.families.base import Family
+from regem.engine.predictive import EMPTY, GATE_BOUND, Predictive, RowTerms
+from regem.engine.tuning import Concave, Convex, FixedLambdas, StandardErrors
+from regem.families import Family
 from regem.penalties.sparse import SparsePenalty
 from regem.regression.gram import weighted_grams
 from regem.regression.layout import Layout
-from regem.regression.missing import (
-    HiddenSums,
-    blur,
-    discount,
-    distrust_ratio,
-    hidden_sums,
-    hidden_variance,
-    noise_evidence,
-)
+from regem.regression.missing import MissingSums, as_complete_rows, inflated_variance, marginalized, predictor_variance
 from regem.solvers.quadratic import GramQuadratic, Surrogate
 
-# An IRLS step is shortened until it moves no linear predictor by more than this, in root mean square.
+# Where the quadratic is only an approximation, a step is shortened until it moves no linear predictor by more than
+# this many of its units, in root mean square. A noise level falls to no less than this share in one step.
 LONGEST_STEP = 1.0
-# A concave penalty lets a separating coefficient grow without end. A normal prior with this precision holds it.
-SEPARATION_PRECISION = 0.01
+STEEPEST_FALL = 0.4
+# Under a concave penalty a coefficient that separates the responses would grow without end. A normal prior with this
+# standard deviation, for one standard deviation of a column, holds it (Gelman and others, 2008).
+SEPARATION_PRIOR = 2.5
 
 
 class Parameters(NamedTuple):
-    """`coef` as the layout describes it; `noise_std` is the root of the dispersion. Both others have shape (K,)."""
+    """`coef` is as the layout describes it. `noise_std`, the root of the dispersion, and `weights` have shape (K,)."""
 
     coef: Array
     noise_std: Array
     weights: Array
+    family: Family
+
+    @property
+    def units(self) -> Array:
+        """The natural unit of each linear predictor: the noise level where that is on its scale, and otherwise 1."""
+        units = np.ones(len(self.coef))
+        if self.family.location_scale:
+            units[: self.weights.size] = self.noise_std
+        return units
+
+
+class NoiseSums(NamedTuple):
+    """Sums over rows for each component. squares/information is the dispersion after one scoring step."""
+
+    squares: Array
+    information: Array
+    missing: MissingSums | None
+
+    @property
+    def mean_square(self) -> Array:
+        return self.squares / self.information
+
+
+class ShapeSums(NamedTuple):
+    """The sums of the scores of the family's shape, and of their outer products."""
+
+    score: Array
+    information: Array
 
 
 class Statistics(NamedTuple):
-    """Sums over rows: of curvature·xxᵀ and score·x for each predictor, and of the rest for each component."""
+    """Sums over rows: of curvature·xxᵀ and score·x for each predictor, and of the responsibilities."""
 
     grams: Array
     gradients: Array
-    deviances: Array
     counts: Array
     units: Array
     log_likelihood: float
-    hidden: HiddenSums | None = None
+    noise: NoiseSums
+    shape: ShapeSums | None
+
+
+class Expectations(NamedTuple):
+    """The E-step on some rows. Where entries are missing, `weights` are the rows' w, and `rate` is dφ/du."""
+
+    predictive: Predictive
+    terms: RowTerms
+    weights: Array | None = None
+    rate: Array | float = 1.0
+
+    def noise_sums(self, block: Block) -> NoiseSums:
+        rows, own, dispersion = self.terms.rows, self.terms.own, self.predictive.dispersion
+        weighted = rows if self.weights is None else rows * self.weights**2
+        informative = weighted * (own.noise_information / 2)
+        squares = ((informative + weighted * own.noise_score) * dispersion).sum(axis=1)
+        missing = None
+        if self.weights is not None:
+            variance = (informative * self.rate) @ block.hidden
+            missing = MissingSums(np.vecdot(rows, self.weights), weighted.sum(axis=1), variance)
+        return NoiseSums(squares, informative.sum(axis=1) + EMPTY**3, missing)
 
 
 @dataclass(frozen=True)
 class RegressionMixture:
     """y ~ Σ_k π_k(x)·family(b_k + ⟨x, β_k⟩ + offset).
 
-    `unit` says what a strength of 1 means. None: one standard error of each coefficient's gradient, at the current
-    noise level. An array, one entry a predictor: that λ, in the penalty n_k·λ·|β|/φ_k. `dispersed` puts the dispersion
-    of counts in their density.
+    Attributes
+    ----------
+    noise : NoiseRule or None
+        How the noise levels are estimated, or None if they stay as they are.
+    exact : bool
+        Whether the components' log-likelihood is quadratic in their coefficients.
+    unit : StandardErrors or FixedLambdas
+        What a strength of 1 means. A fixed λ stands in the penalty n_k·λ·|β|/φ_k.
+    widened : bool
+        Whether the overdispersion of counts widens their density, as a start needs.
     """
 
-    family: Family
     n_components: int
     layout: Layout
     noise: NoiseRule | None
-    concavity: float = math.inf
-    ridge: float = 0.0
-    unit: Array | None = None
-    dispersed: bool = False
+    exact: bool
+    form: Concave | Convex
+    unit: StandardErrors | FixedLambdas = field(default=StandardErrors())
+    widened: bool = False
 
     def on(self, columns: Array) -> "RegressionMixture":
         """The same model on some of its columns."""
@@ -80,68 +129,67 @@ class RegressionMixture:
 
     @cached_property
     def penalty(self) -> SparsePenalty:
-        return SparsePenalty(self.layout.factors, self.layout.boundaries(), self.concavity, self.ridge)
+        return SparsePenalty(self.layout.factors, self.layout.boundaries(), self.form.concavity, self.form.ridge)
 
     @cached_property
     def gated(self) -> bool:
         return self.layout.index.shape[0] > self.n_components
 
-    def dispersion(self, parameters: Parameters) -> Array | float:
-        """The φ of a complete row's density."""
-        return parameters.noise_std[:, None] ** 2 if self.family.has_noise or self.dispersed else 1.0
-
-    def row_terms(self, parameters: Parameters, block: Block) -> RowTerms:
-        return self.terms_at(parameters.coef @ block.X.T, parameters, block)
-
-    def terms_at(self, predictors: Array, parameters: Parameters, block: Block) -> RowTerms:
-        """The rows' terms at the given linear predictors."""
-        dispersion = self.dispersion(parameters)
+    def expect(self, parameters: Parameters, block: Block, predictors: Array | None = None) -> Expectations:
+        """The E-step, at the parameters' linear predictors unless others are given."""
+        coef, noise_std, weights, family = parameters
+        dispersion, in_density = noise_std[:, None] ** 2, family.has_noise or self.widened
+        predictors = coef @ block.X.T if predictors is None else predictors
+        predictive = Predictive(family, predictors, dispersion if in_density else 1.0, weights)
         if block.hidden is None:
-            return row_terms(self.family, predictors, dispersion, parameters.weights, block)
-        variance = hidden_variance(block.hidden, parameters.coef[: self.n_components])
-        predictors, added = blur(self.family, predictors, variance, block)
-        terms = row_terms(self.family, predictors, dispersion + added, parameters.weights, block)
-        if block.distrust is not None:
-            added = added * distrust_ratio(variance, parameters.coef[: self.n_components], block)
-        return discount(terms, parameters.noise_std, added)
+            return Expectations(predictive, predictive.row_terms(block, None if in_density else 1 / dispersion))
+        variance = predictor_variance(block.hidden, coef[: weights.size])
+        predictive, rate = marginalized(predictive, variance, block)
+        total = dispersion + rate * (
+            variance if block.distrust is None else inflated_variance(coef[: weights.size], block)
+        )
+        return Expectations(
+            predictive, predictive.row_terms(block, predictive.dispersion / total), dispersion / total, rate
+        )
 
     def statistics(self, parameters: Parameters, block: Block) -> Statistics:
-        terms = self.row_terms(parameters, block)
+        expectations = self.expect(parameters, block)
+        terms, shape = expectations.terms, None
         counts = terms.rows.sum(axis=1) + EMPTY
+        if terms.own.shape_scores is not None:
+            scores, weights = terms.own.shape_scores.reshape(-1, terms.rows.size), terms.rows.ravel()
+            shape = ShapeSums(scores @ weights, (scores * weights) @ scores.T)
         return Statistics(
             weighted_grams(np.ascontiguousarray(block.X.T), np.ascontiguousarray(terms.curvatures)),
             terms.scores @ block.X,
-            np.vecdot(terms.rows, terms.deviances),
             counts,
             counts if terms.units is terms.rows else terms.units.sum(axis=1) + EMPTY,
             terms.log_likelihood,
-            hidden_sums(terms, block),
+            expectations.noise_sums(block),
+            shape,
         )
 
-    def precisions(self, parameters: Parameters) -> Array:
-        """1/φ of each predictor."""
-        precisions = parameters.noise_std**-2.0
-        return np.concatenate([precisions, np.ones(self.n_components)]) if self.gated else precisions
-
-    def information(self, statistics: Statistics, precisions: Array) -> Array:
+    def information(self, parameters: Parameters, statistics: Statistics) -> Array:
         """The variance of each predictor's gradient in a standardised column of noise: n_k/σ_k² for a Gaussian."""
-        information = (statistics.grams[:, 0, 0] + EMPTY) * precisions
-        information[self.n_components :] /= GATE_BOUND
+        information = statistics.grams[:, 0, 0] + EMPTY / parameters.units**2
+        if self.gated:
+            information[self.n_components :] /= GATE_BOUND
         return information
 
-    def exposure(self, statistics: Statistics, precisions: Array) -> Array:
-        """What multiplies each predictor's λ in the log-likelihood: n_k/φ_k, or n for a gate."""
-        counts = np.resize(
-            statistics.counts if statistics.hidden is None else statistics.hidden.weight, precisions.size
-        )
-        counts[self.n_components :] = statistics.units.sum()
-        return counts * precisions
+    def lambda_weights(self, parameters: Parameters, statistics: Statistics) -> Array:
+        """What multiplies each predictor's λ in the log-likelihood: n_k/φ_k for a component, and n for a gate."""
+        weights, family = np.full(len(parameters.coef), statistics.units.sum()), parameters.family
+        counts = statistics.counts if statistics.noise.missing is None else statistics.noise.missing.weight + EMPTY
+        if family.location_scale:
+            counts = self.information(parameters, statistics)[: self.n_components]
+        weights[: self.n_components] = counts if family.has_noise else counts / parameters.noise_std**2
+        return weights
 
-    def scale(self, statistics: Statistics, precisions: Array) -> Array:
+    def scale(self, parameters: Parameters, statistics: Statistics) -> Array:
         """Each free coefficient's threshold at strength 1, gathered over the predictors that it feeds."""
-        if self.unit is None:
-            return np.sqrt(self.layout.spread(self.information(statistics, precisions)))
-        return self.layout.spread(self.unit * self.exposure(statistics, precisions))
+        if isinstance(self.unit, FixedLambdas):
+            return self.layout.spread(self.unit.lambdas * self.lambda_weights(parameters, statistics))
+        return np.sqrt(self.layout.spread(self.information(parameters, statistics)))
 
     def copies(self, parameters: Parameters, order: Array) -> Parameters:
         """This model's parameters with component k a copy of component order[k] of another, as far as ties allow."""
@@ -149,59 +197,69 @@ class RegressionMixture:
         coef[: self.n_components] = parameters.coef[order]
         weights = parameters.weights[order] / np.bincount(order)[order]
         coef[self.n_components :, 0] = np.log(weights) if self.gated else 0
-        return Parameters(self.layout.expand(self.layout.contract(coef)), parameters.noise_std[order], weights)
+        coef = self.layout.expand(self.layout.contract(coef))
+        return Parameters(coef, parameters.noise_std[order], weights, parameters.family)
 
     def quadratic(self, parameters: Parameters, statistics: Statistics) -> GramQuadratic:
         """Minus the expected complete log-likelihood, to second order in the free coefficients."""
-        precisions = self.precisions(parameters)
-        quadratic = self.layout.quadratic(statistics.grams, statistics.gradients, precisions, parameters.coef)
-        if self._approximate.size and self.concavity < math.inf:
-            held = self.layout.index[self._approximate, 1:].ravel()
-            quadratic.gram[held, held] += SEPARATION_PRECISION
+        quadratic = self.layout.quadratic(statistics.grams, statistics.gradients, parameters.coef)
+        # A measurement cannot be separated, and its slopes may be any number of noise levels.
+        first = self.n_components if parameters.family.location_scale else 0
+        if first < len(parameters.coef) and isinstance(self.form, Concave):
+            held = self.layout.index[first:, 1:].ravel()
+            quadratic.gram[held, held] += SEPARATION_PRIOR**-2
         return quadratic
 
     def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
-        scale = self.scale(statistics, self.precisions(parameters))
-        return Surrogate(self.quadratic(parameters, statistics), self.layout.contract(parameters.coef), scale)
+        start = self.layout.contract(parameters.coef)
+        return Surrogate(self.quadratic(parameters, statistics), start, self.scale(parameters, statistics))
 
     def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
-        """Take the step δ. The deviance after it is deviance - 2⟨g, δ⟩ + δᵀGδ, exactly so for a Gaussian."""
+        """Take the step δ, which gains ⟨g, δ⟩ - ½·δᵀGδ in log-likelihood, and then update the other parameters."""
         coef, own = self.layout.expand(free), slice(self.n_components)
         step = coef - parameters.coef
         curve = np.vecdot(step, np.vecdot(statistics.grams, step[:, None]))
         slope = np.vecdot(step, statistics.gradients)
-        if self._approximate.size:
-            length = np.sqrt(np.abs(curve / (statistics.grams[:, 0, 0] + EMPTY))[self._approximate].max())
+        if self.gated or not self.exact:
+            lengths = np.abs(curve) / (statistics.grams[:, 0, 0] * parameters.units**2 + EMPTY)
+            length = np.sqrt(lengths[self.n_components * self.exact :].max())
             if length > LONGEST_STEP:
                 share = LONGEST_STEP / length
                 coef, slope, curve = parameters.coef + share * step, share * slope, share**2 * curve
-        noise_std = parameters.noise_std
+        noise_std, family = parameters.noise_std, parameters.family
         if self.noise is not None:
-            change, sizes = (curve - 2 * slope)[own], self._sizes(coef, statistics, noise_std)
-            deviances, counts = statistics.deviances + change, statistics.counts
-            if statistics.hidden is not None:
-                deviances, counts = noise_evidence(statistics.hidden, coef[own], change, sizes)
-            noise_std = self.noise.step(noise_std, deviances, counts, sizes)
-        return Parameters(coef, noise_std, statistics.units / statistics.units.sum())
+            sizes, change = self._degrees_of_freedom(coef, statistics), (curve - 2 * slope)[own] * noise_std**2
+            squares, counts = residual_squares(statistics.noise, statistics.counts, coef[own], sizes, change)
+            if family.has_noise and not self.exact:
+                squares = np.maximum(squares, counts * (STEEPEST_FALL * noise_std) ** 2)
+            noise_std = self.noise.step(noise_std, squares, counts, sizes)
+        if statistics.shape is not None:
+            family = family.with_shape(family.shape + family.shape_step(*statistics.shape))
+        return Parameters(coef, noise_std, statistics.units / statistics.units.sum(), family)
 
-    def _sizes(self, coef: Array, statistics: Statistics, noise_std: Array) -> Array:
-        """Each component's degrees of freedom.
+    def _degrees_of_freedom(self, coef: Array, statistics: Statistics) -> Array:
+        """Each component's number of coefficients, of which one under a standard error counts in proportion.
 
-        A coefficient under one standard error counts in proportion. A count that jumped as a coefficient entered would
-        raise the noise level, push the coefficient out again, and never settle.
+        A count that jumped as a coefficient entered would raise the noise level, push the coefficient out again, and
+        never settle.
         """
         own = slice(self.n_components)
-        errors = np.abs(coef[own]) * (np.sqrt(statistics.grams[own, 0, 0]) / noise_std)[:, None]
+        errors = np.abs(coef[own]) * np.sqrt(statistics.grams[own, 0, :1])
         errors[:, 0] = 1
-        return np.vecdot(np.minimum(errors, 1), self._shares)
+        return np.vecdot(np.minimum(errors, 1), self.shares)
 
     @cached_property
-    def _shares(self) -> Array:
+    def shares(self) -> Array:
         """Each component's share of each of its coefficients."""
         index = self.layout.index[: self.n_components]
         return 1 / np.bincount(index.ravel())[index]
 
-    @cached_property
-    def _approximate(self) -> Array:
-        """The predictors whose quadratic is a step of IRLS."""
-        return np.arange(self.n_components if self.family.has_noise else 0, self.layout.index.shape[0])
+
+def residual_squares(
+    sums: NoiseSums, counts: Array, coef: Array, sizes: Array, change: Array | float = 0.0
+) -> tuple[Array, Array]:
+    """Each component's residual sum of squares after a step that changed it by `change`, and the rows behind it."""
+    if sums.missing is None:
+        return counts * sums.mean_square + change, counts
+    mean_square = sums.mean_square + change / (sums.missing.weight + EMPTY)
+    return as_complete_rows(sums.missing, mean_square, sums.information, coef, sizes)

@@ -1,4 +1,4 @@
-"""From a table and the user's options to the tasks that the engine runs."""
+"""From a table and the user's options to the tasks that EM runs."""
 
 import math
 from dataclasses import dataclass, replace
@@ -13,78 +13,117 @@ from regem.data.design import Design
 from regem.data.moments import column_moments
 from regem.data.storage import Storage
 from regem.engine.noise import NoiseRule
-from regem.engine.response import Bulk, mean_and_variance
-from regem.engine.suspects import wild_in_x
-from regem.families.base import Binomial, Family, offset_of
+from regem.engine.outliers import Background, high_leverage_rows
+from regem.engine.sampling import mean_and_variance
+from regem.engine.tuning import Concave, Convex, GivenAlpha, SelfTuned, Tuning, Unpenalised
+from regem.families import Family
 from regem.imputation.table import Covariates
 from regem.regression.layout import Layout, Structure
 from regem.regression.model import Parameters, RegressionMixture
-from regem.regression.rare import carriers, with_rare_columns
-from regem.regression.task import Task
+from regem.regression.rare import count_carriers, mixture_factors, skewed_factors
+from regem.regression.task import Start, Task
 
-# MCP's γ: a coefficient is no longer shrunk at γ times the size at which it enters. At 2, weak signals keep a
-# bias that adds half to their error; at 1.2, starts lock in early.
-CONCAVITY = 1.5
 # However small the table, the strength is at least this many standard errors.
-LEAST_LEVEL = 2.0
+LEAST_STRENGTH = 2.0
 
 
 class Options(NamedTuple):
-    """The user's choices. `alpha` and `n_init` are None where they are left to the data."""
+    """The user's choices. `family` and `n_init` are None where they are left to the data."""
 
-    family: Family
+    family: Family | None
     structure: Structure
-    penalty: str | None = "auto"
-    alpha: float | None = None
+    tuning: Tuning
     equal_noise: bool = False
     robust: bool = True
     n_init: int | None = None
     max_iter: int = 1000
-    tol: float = 1e-7
+    tol: float = 1e-8
     covariate_model: str = "auto"
-
-
-@dataclass(frozen=True)
-class Setup:
-    """A standardised table. The Gaussian y in `rows` is centred by `shift`.
-
-    `suspects` masks the rows that are far out in y or in X, and `levers` those that the starts leave out. Starts
-    that are `guarded` have the background. `carriers` counts the rows that hold each rare column's variance.
-    """
-
-    design: Design
-    rows: Block
-    options: Options
-    shift: float
-    bulk: Bulk
-    suspects: Array
-    levers: Array
-    covariates: Covariates
-    carriers: Array | None = None
-    guarded: bool = True
-
-    @classmethod
-    def of(cls, storage: Storage, rows: Block, options: Options) -> "Setup":
-        family, moments = options.family, column_moments(storage, rows.weights)
-        bulk, suspects = Bulk.of(family, rows), np.zeros(storage.shape[0], dtype=bool)
-        wild = suspects
-        if options.robust and options.penalty is not None:
-            wild = wild_in_x(storage, moments)
-            if wild.any():
-                moments = column_moments(storage, rows.row_weights * ~wild)
-            suspects = wild | bulk.far(family, rows)
-        shift = bulk.center if family.has_noise else 0.0
-        design = Design.standardized(storage, moments)
-        usable = rows.row_weights * ~wild > 0
-        covariates = Covariates.learn(design, moments.holes, usable, options.covariate_model)
-        design = covariates.filled(storage) if design.has_holes else design
-        centred = Bulk(bulk.center - shift, bulk.spread)
-        rows = rows._replace(y=rows.y - shift)
-        return cls(design, rows, options, shift, centred, suspects, wild, covariates, carriers(moments))
+    frequency_weights: bool = False
 
     @property
     def penalised(self) -> bool:
-        return self.options.penalty is not None
+        return not isinstance(self.tuning, Unpenalised)
+
+    @property
+    def self_tuned(self) -> bool:
+        return isinstance(self.tuning, SelfTuned)
+
+    @property
+    def has_background(self) -> bool:
+        return self.robust and self.penalised
+
+
+class Columns(NamedTuple):
+    """X made ready: standardised, with a model of its missing entries and a mask of its rows of high leverage."""
+
+    design: Design
+    covariates: Covariates
+    high_leverage: Array
+    carriers: Array | None
+
+    @classmethod
+    def of(cls, storage: Storage, rows: Block, options: Options) -> "Columns":
+        if isinstance(options.tuning, GivenAlpha) and rows.trials is not None:
+            # glmnet counts a row once for each trial when it standardises.
+            rows = rows._replace(weights=rows.row_weights * rows.trials)
+        moments, high_leverage = column_moments(storage, rows.weights), np.zeros(storage.shape[0], dtype=bool)
+        if options.has_background and (high_leverage := high_leverage_rows(storage, moments)).any():
+            rows = rows.without(high_leverage)
+            moments = column_moments(storage, rows.weights)
+        design = Design.standardized(storage, moments)
+        carriers = count_carriers(design, moments, rows) if options.penalised else None
+        covariates = Covariates.learn(design, moments.holes, rows.row_weights > 0, options.covariate_model)
+        return cls(covariates.filled(storage) if design.has_holes else design, covariates, high_leverage, carriers)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The columns, the rows and one family.
+
+    Attributes
+    ----------
+    shift : float
+        The centre of a measured y. It is part of the rows' offset, so that a large mean costs no precision.
+    extreme : (n,)
+        A mask of the rows that are far out in y or in X, whatever the regression.
+    left_out : (n,)
+        A mask of the rows that the starts do not see.
+    skewed_factors : (p,) or None
+        What the tails of the residuals add to the thresholds of rare columns.
+    starts_have_background : bool
+        False where the starts must take every y at face value.
+    """
+
+    columns: Columns
+    rows: Block
+    options: Options
+    family: Family
+    shift: float
+    background: Background
+    extreme: Array
+    left_out: Array
+    skewed_factors: Array | None = None
+    starts_have_background: bool = True
+
+    @classmethod
+    def of(cls, columns: Columns, rows: Block, options: Options, family: Family) -> "Problem":
+        background, extreme, shift = Background.of(family, rows), columns.high_leverage, 0.0
+        if options.has_background:
+            extreme = extreme | background.extreme(family, rows)
+        if family.location_scale:
+            shift, background = background.center, background._replace(center=0.0)
+            rows = rows._replace(offset=np.full(rows.n_rows, shift) + rows.row_offsets)
+        return cls(columns, rows, options, family, shift, background, extreme, columns.high_leverage)
+
+    @property
+    def design(self) -> Design:
+        return self.columns.design
+
+    @cached_property
+    def n_rows(self) -> int:
+        """The number of rows that have weight."""
+        return int(np.count_nonzero(self.rows.row_weights))
 
     @cached_property
     def n_candidates(self) -> int:
@@ -92,72 +131,91 @@ class Setup:
         return int(np.count_nonzero(self.design.scale))
 
     @cached_property
-    def level(self) -> float:
-        """The limit of the self-tuned schedule, in standard errors.
+    def strength(self) -> float:
+        """The limit of the self-tuned schedule in standard errors, or 0 for a fit with no penalty.
 
         It is √(2 log p), the largest that noise reaches among p columns, or with few columns BIC's √(log n).
         """
-        least = max(LEAST_LEVEL**2, math.log(self.rows.total_weight))
-        return math.sqrt(max(least, 2 * math.log(max(self.n_candidates, 1)))) if self.penalised else 0.0
+        squared = max(LEAST_STRENGTH**2, math.log(self.rows.total_weight), 2 * math.log(max(self.n_candidates, 1)))
+        return math.sqrt(squared) if self.options.penalised else 0.0
 
     @property
     def response_scale(self) -> float:
-        """The standard deviation of a Gaussian y without its suspects, by which glmnet divides its ridge term."""
-        if not self.options.family.has_noise:
-            return 1.0
-        linked, weights = self.options.family.linked(self.rows), self.rows.row_weights * ~self.suspects
-        return math.sqrt(mean_and_variance(linked, weights)[1]) or self.bulk.spread
+        """The standard deviation of a measured y, by which glmnet divides its ridge term. It is 1 for counts."""
+        return self._spread(about_mean=True) if self.family.location_scale else 1.0
+
+    def with_residuals_of(self, single: Start) -> "Problem":
+        """The problem whose thresholds of rare columns allow for the tails of a single regression's residuals."""
+        if self.columns.carriers is None:
+            return self
+        scores = np.hstack([part.terms.scores[0] for part in self.starting_task(1).expectations(single)])
+        factors = skewed_factors(self.columns.carriers, scores[self.rows.row_weights > 0], self.strength)
+        return replace(self, skewed_factors=factors)
 
     def structure(self, n_components: int) -> Structure:
-        """The user's structure, with the thresholds that self-tuning gives to rare columns."""
-        return with_rare_columns(self.options.structure, self.carriers, n_components, self.level)
+        """The user's structure, with the thresholds of rare columns raised. A group's shared one is left as it is."""
+        structure, carriers = self.options.structure, self.columns.carriers
+        if carriers is None:
+            return structure
+        factors = np.ones(carriers.size)
+        if n_components > 1 and not structure.symmetric:
+            factors = mixture_factors(carriers, n_components, self.strength)
+            if structure.shared is not None:
+                factors[structure.shared] = 1
+        if self.skewed_factors is not None:
+            factors = np.maximum(factors, self.skewed_factors)
+        if structure.groups is not None:
+            factors[np.bincount(structure.groups)[structure.groups] > 1] = 1
+        return structure._replace(factors=factors if structure.factors is None else factors * structure.factors)
 
     def task(self, n_components: int) -> Task:
         """The self-tuned sparse fit, or with no penalty plain maximum likelihood."""
-        family, rows = self.options.family, self.rows
-        layout = Layout.of(self.structure(n_components), n_components, self.level or None)
-        noise: NoiseRule | None
-        if family.has_noise:
-            floor = self.bulk.noise_floor(rows, n_components if self.penalised else 1)
-            noise = NoiseRule(floor, self.options.equal_noise, corrected=self.penalised)
-        else:
-            noise = NoiseRule(1.0) if self.penalised and family.can_disperse(rows) else None
-        if self.options.robust and self.penalised:
-            rows = self.bulk.with_background(family, rows)
-        model = RegressionMixture(family, n_components, layout, noise, CONCAVITY if self.penalised else math.inf)
-        return Task(self.design, rows, model)
+        layout = Layout.of(self.structure(n_components), n_components, self.strength or None)
+        form = Concave() if self.options.penalised else Convex()
+        model = RegressionMixture(n_components, layout, self._noise, self.family.is_quadratic(self.rows), form)
+        return Task(self.design, self._rows_with_background if self.options.has_background else self.rows, model)
+
+    def final_task(self, n_components: int, background: Background | None) -> Task:
+        """The task with the given background. With none, the rows that are extreme in themselves are left out."""
+        rows = self.rows.without(self.extreme) if background is None else background.added_to(self.family, self.rows)
+        return replace(self.task(n_components), rows=rows)
 
     def starting_task(self, n_components: int) -> Task:
-        """The task of the starts. Counts that a start does not yet explain are dispersed.
+        """The task of the starts, in which overdispersion widens the density of counts.
 
-        A row far out in X would pull a start onto itself before the background could take it, so it is left out.
+        A row of high leverage would draw a start onto itself before the background could take it, so it is left out.
         """
-        task = without(self.task(n_components), self.levers)
-        task = task if self.guarded else replace(task, rows=task.rows._replace(background=None))
-        return task.with_model(dispersed=True) if task.model.noise else task
+        task = self.task(n_components)
+        rows = (task.rows if self.starts_have_background else self.rows).without(self.left_out)
+        return Task(self.design, rows, replace(task.model, widened=True))
 
-    @property
-    def most_identified(self) -> float:
-        """The most components that y can tell apart: K binomials need 2K - 1 trials in a row or group (Teicher)."""
-        if not isinstance(self.options.family, Binomial):
-            return math.inf
-        trials = np.ones(self.rows.y.size) if self.rows.trials is None else self.rows.trials
-        return float(np.bincount(self.rows.units, trials).max() + 1) // 2
+    def empty_start(self) -> Start:
+        """One component with no slopes, on the columns that are in from the first step."""
+        columns = np.arange(0 if self.options.penalised else self.design.shape[1])
+        coef, noise_std = np.zeros((1, columns.size + 1)), 1.0
+        coef[0, 0] = self.background.center
+        if self._noise is not None and self.family.has_noise:
+            noise_std = max(self._spread(about_mean=False), self._noise.floor)
+        elif self._noise is not None:
+            deviances = self.family.deviance(coef[:, :1] + self.rows.row_offsets, 1.0, self.rows)[0]
+            noise_std = math.sqrt(np.average(deviances, weights=self.rows.without(self.extreme).weights)) or 1.0
+        return Start(columns, Parameters(coef, np.array([noise_std]), np.ones(1), self.family))
 
-    def empty_start(self) -> tuple[Array, Parameters]:
-        """One component with no slopes, and the columns that are in from the first step."""
-        n_columns, family = self.design.shape[1], self.options.family
-        columns = np.arange(0 if self.penalised else n_columns)
-        coef = np.zeros((1, columns.size + 1))
-        coef[0, 0] = self.bulk.center
-        noise_std = 1.0
-        if self.task(1).model.noise is not None:
-            predictor = coef[:, :1] + offset_of(self.rows)
-            deviances = family.terms(predictor, self.rows)[2][0]
-            noise_std = math.sqrt(np.average(deviances, weights=self.rows.row_weights * ~self.suspects))
-        return columns, Parameters(coef, np.array([noise_std or self.bulk.spread]), np.ones(1))
+    @cached_property
+    def _rows_with_background(self) -> Block:
+        return self.background.added_to(self.family, self.rows)
 
+    @cached_property
+    def _noise(self) -> NoiseRule | None:
+        """The overdispersion of counts is no parameter of their density, and matters only to a penalty."""
+        family, penalised = self.family, self.options.penalised
+        if not (family.can_disperse(self.rows) and (family.has_noise or penalised)):
+            return None
+        equal = family.has_noise and (self.options.equal_noise or family.free_scale)
+        return NoiseRule(family.least_noise(self.background.spread), equal, corrected=penalised)
 
-def without(task: Task, mask: Array) -> Task:
-    """The task with no weight on the masked rows."""
-    return replace(task, rows=task.rows._replace(weights=task.rows.row_weights * ~mask)) if mask.any() else task
+    def _spread(self, about_mean: bool) -> float:
+        """The root mean square of the linked y about its mean or its median, without the extreme rows."""
+        deviations = self.family.linked(self.rows) - self.rows.row_offsets - self.background.center
+        mean, variance = mean_and_variance(deviations, self.rows.without(self.extreme).weights)
+        return math.sqrt(variance + (0 if about_mean else mean**2)) or self.background.spread

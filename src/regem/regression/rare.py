@@ -1,39 +1,64 @@
-"""A higher threshold, in a mixture, for columns whose variance lies in a few rows.
+"""Higher thresholds for columns whose variance lies in a few rows, such as rare mutations.
 
-The usual threshold takes a column to have unit variance in every component. If all its m carriers fall in a component
-of weight π, its variance there is 1/π, and noise passes with ease. Weighing that gain against its chance raises the
-squared threshold L² by about 1 + (1/π - 1)·L²/(4m), and at most by 1/π.
+The usual threshold takes a column's gradient to be normal. If only m rows carry the column, its gradient is the sum
+of their m residuals, and has the residuals' own tails. The threshold is raised until noise passes it as rarely as a
+normal gradient passes the usual one.
 """
+
+import math
 
 import numpy as np
 
 from regem.arrays import Array
+from regem.data.block import Block
+from regem.data.design import Design
 from regem.data.moments import Moments
-from regem.regression.layout import Structure
 
-# A column is rare if an entry is this many standard deviations out: a 0/1 column with under 2% of ones, and no normal
-# column of any length that fits in memory.
+# Beyond this many standard deviations a column's largest entry says enough about its kurtosis, and it is not read.
 RARE_REACH = 7.0
+# The bound of `skewed_factors` is minimised over these tilts, and computed at these numbers of carriers.
+TILTS = np.geomspace(0.05, 8, 24)
+CARRIERS = np.geomspace(1, 4096, 25)
 
 
-def carriers(moments: Moments) -> Array | None:
-    """Each rare column's sum of squares over its largest square, and infinity for the others. None if none is rare."""
-    rare = (moments.std > 0) & (moments.reach > RARE_REACH * moments.std)
-    if not rare.any():
-        return None
-    return np.divide(moments.observed * moments.std**2, moments.reach**2, out=np.full(rare.size, np.inf), where=rare)
+def count_carriers(design: Design, moments: Moments, rows: Block) -> Array | None:
+    """Each column's effective number of carriers, n/(kurtosis - 3), or None if no column has heavy tails.
 
-
-def with_rare_columns(structure: Structure, carriers: Array | None, n_components: int, level: float) -> Structure:
-    """The structure with those penalty factors, for a smaller component of weight 1/(K + 1).
-
-    The columns of a group share one threshold, which is left as it is.
+    A 0/1 column with few ones has about as many carriers as ones. A normal column has infinitely many.
     """
-    if carriers is None or n_components == 1 or structure.symmetric:
-        return structure
-    factors = np.sqrt(1 + n_components * np.minimum(1, level**2 / (4 * carriers)))
-    if structure.groups is not None:
-        factors[np.bincount(structure.groups)[structure.groups] > 1] = 1
-    if structure.shared is not None:
-        factors[structure.shared] = 1
-    return structure._replace(factors=factors if structure.factors is None else factors * structure.factors)
+    peaks = (moments.reach * design.inverse_scale) ** 2
+    kurtosis = np.where(peaks > RARE_REACH**2, peaks, 0)
+    doubtful = np.flatnonzero((peaks > 2 * math.log(max(rows.total_weight, 1))) & (kurtosis == 0))
+    if doubtful.size:
+        source = design.stream(Block(weights=rows.row_weights), doubtful)
+        fourth = source.sum(lambda block: block.weights @ np.square(np.square(np.nan_to_num(block.X, copy=False))))
+        kurtosis[doubtful] = fourth / moments.observed[doubtful]
+    carriers = np.divide(moments.observed, kurtosis - 3, out=np.full(peaks.size, np.inf), where=kurtosis > 3)
+    return carriers if carriers.min() < CARRIERS[-1] else None
+
+
+def skewed_factors(carriers: Array, scores: Array, strength: float) -> Array:
+    """The thresholds, over the usual one, for residuals that are distributed as the given scores.
+
+    By Chernoff's bound, the sum of m residuals passes min_t (m·K(t) + L²/2)/t with a probability under exp(-L²/2),
+    where K is their cumulant generating function. For normal residuals that is L·√m, the usual threshold.
+    """
+    standardised = (scores - scores.mean()) / (scores.std() or 1)
+    cumulants = np.maximum(_cumulants(standardised), _cumulants(-standardised))
+    bounds = ((CARRIERS[:, None] * cumulants + strength**2 / 2) / TILTS).min(axis=1)
+    factors = np.maximum(bounds / (strength * np.sqrt(CARRIERS)), 1)
+    return np.interp(carriers, CARRIERS, factors, right=1)
+
+
+def mixture_factors(carriers: Array, n_components: int, strength: float) -> Array:
+    """The thresholds in a mixture, over the usual one.
+
+    If all m carriers fall in a component of weight π, the column's variance there is 1/π. Weighing that against its
+    chance raises L² by the factor 1 + (1/π - 1)·L²/(4m), and at most by 1/π. A small component has π = 1/(K + 1).
+    """
+    return np.sqrt(1 + n_components * np.minimum(1, strength**2 / (4 * carriers)))
+
+
+def _cumulants(values: Array) -> Array:
+    top = values.max()
+    return np.array([tilt * top + math.log(np.exp(tilt * (values - top)).mean()) for tilt in TILTS])

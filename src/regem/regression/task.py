@@ -1,4 +1,4 @@
-"""EM on a working set of columns, which grows until no other column violates optimality."""
+"""A model together with its table: EM on some of the columns, and the check of all the others."""
 
 import math
 from dataclasses import dataclass, replace
@@ -9,46 +9,67 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block, Source
 from regem.data.design import Design
-from regem.engine.loop import Stop, run_em
+from regem.engine.loop import Run, Stop, run_em
+from regem.engine.predictive import Predictive
 from regem.engine.schedule import Schedule
-from regem.regression.model import Parameters, RegressionMixture, Statistics
+from regem.engine.tuning import Concave, Convex
+from regem.engine.working_set import Effort, Revision, run_on_working_sets
+from regem.regression.model import Expectations, Parameters, RegressionMixture, Statistics
 from regem.solvers.working_set import NEAR_VIOLATION, worst_violators
 
-# The working set takes in this many columns at a time, or as many as it has nonzero, or √n/2: the more rows,
-# the dearer a pass.
+# The working set takes in this many columns at a time, or as many as it has nonzero. It takes √n/2 if that is more,
+# since a pass over many rows is dear.
 LEAST_ENTERING = 12
 
 
-class Fit(NamedTuple):
-    """Parameters on a working set. The lists have one entry an EM step. `pull` is that of the last check, if any."""
+@dataclass(frozen=True)
+class Start:
+    """Parameters on a sorted working set of columns."""
 
     columns: Array
     parameters: Parameters
-    statistics: Statistics
-    stop: Stop
-    strengths: list[float]
-    log_likelihoods: list[float]
-    pull: Array | None = None
+
+    @property
+    def n_components(self) -> int:
+        return self.parameters.weights.size
 
     @property
     def support(self) -> Array:
         """The columns with a nonzero coefficient."""
         return self.columns[self.parameters.coef[:, 1:].any(axis=0)]
 
-    def on(self, columns: Array) -> Parameters:
+    def on(self, columns: Array) -> "Start":
         """The parameters on another sorted working set. Coefficients outside it are dropped."""
-        return move(self.parameters, self.columns, columns)
+        coef = np.zeros((len(self.parameters.coef), columns.size + 1))
+        coef[:, 0] = self.parameters.coef[:, 0]
+        if columns.size:
+            positions = np.minimum(np.searchsorted(columns, self.columns), columns.size - 1)
+            kept = columns[positions] == self.columns
+            coef[:, positions[kept] + 1] = self.parameters.coef[:, 1:][:, kept]
+        return Start(columns, self.parameters._replace(coef=coef))
 
 
-def move(parameters: Parameters, source: Array, target: Array) -> Parameters:
-    """Parameters on the sorted columns `source`, restated on the sorted columns `target`."""
-    coef = np.zeros((parameters.coef.shape[0], target.size + 1))
-    coef[:, 0] = parameters.coef[:, 0]
-    if target.size:
-        positions = np.minimum(np.searchsorted(target, source), target.size - 1)
-        kept = target[positions] == source
-        coef[:, positions[kept] + 1] = parameters.coef[:, 1:][:, kept]
-    return parameters._replace(coef=coef)
+@dataclass(frozen=True)
+class Fit(Start):
+    """The end of a run of EM. `kkt_ratios` are those of all columns at its last check, if it had one."""
+
+    run: Run[Parameters]
+    kkt_ratios: Array | None = None
+
+    @property
+    def statistics(self) -> Statistics:
+        return self.run.statistics
+
+    def stopped(self, stop: Stop) -> "Fit":
+        return replace(self, run=replace(self.run, stop=stop))
+
+
+class Solved(NamedTuple):
+    """A fit, with the task and the strength that give it."""
+
+    task: "Task"
+    fit: Fit
+    strength: float
 
 
 @dataclass(frozen=True)
@@ -62,92 +83,115 @@ class Task:
     def source(self, columns: Array) -> Source:
         return self.design.restrict(self.rows, columns, intercept=True)
 
-    def with_model(self, **changes: object) -> "Task":
-        return replace(self, model=replace(self.model, **changes))  # type: ignore[arg-type]
+    def with_model(self, model: RegressionMixture) -> "Task":
+        return replace(self, model=model)
 
-    def with_memberships(self, memberships: Array) -> "Task":
+    def with_form(self, form: Concave | Convex) -> "Task":
+        return self.with_model(replace(self.model, form=form))
+
+    def with_factors(self, factors: Array) -> "Task":
+        """The task with other penalty factors, one for each free coefficient."""
+        return self.with_model(replace(self.model, layout=replace(self.model.layout, factors=factors)))
+
+    def with_responsibilities(self, responsibilities: Array) -> "Task":
         """The task whose E-step keeps the given responsibilities, of shape (n, K)."""
-        return replace(self, rows=self.rows._replace(memberships=memberships))
+        return replace(self, rows=self.rows._replace(memberships=responsibilities))
 
-    def with_selection_unpenalised(self, fit: Fit, factors: Array) -> "Task":
+    def without(self, mask: Array) -> "Task":
+        """The task with no weight on the masked rows."""
+        return replace(self, rows=self.rows.without(mask))
+
+    def with_selection_unpenalised(self, fit: Start, factors: Array) -> "Task":
         """The task with no penalty on the fit's nonzero slopes, and the given penalty factors on the others."""
         factors = factors.copy()
         factors[self._selected(fit)] = 0
-        return self.with_model(layout=replace(self.model.layout, factors=factors))
+        return self.with_factors(factors)
 
-    def run(self, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float | None) -> Fit:
-        """EM on a fixed working set."""
-        return self._run(self.source(columns), columns, start, schedule, max_iter, tol)
+    def run(self, start: Start, schedule: Schedule, effort: Effort) -> Fit:
+        """EM on the start's own columns."""
+        run = self._run(self.source(start.columns), start, schedule, effort)
+        return Fit(start.columns, run.parameters, run)
 
-    def grow(
-        self, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float, round_steps: int
-    ) -> Fit:
-        """EM on all columns. The working set is revised after `round_steps` steps, and whenever EM settles."""
-        strengths: list[float] = []
-        log_likelihoods: list[float] = []
-        while True:
+    def grow(self, start: Start, schedule: Schedule, effort: Effort) -> Fit:
+        """EM on all columns, through working sets that begin with the start's."""
+        source, checked = None, dict[str, Array]()
+
+        def run(columns: Array, parameters: Parameters, schedule: Schedule, effort: Effort) -> Run[Parameters]:
+            nonlocal source
             source = self.source(columns)
-            fit = self._run(source, columns, start, schedule, min(round_steps, max_iter - len(strengths)), tol)
-            strengths += fit.strengths
-            log_likelihoods += fit.log_likelihoods
-            fit = fit._replace(strengths=strengths, log_likelihoods=log_likelihoods)
-            if fit.stop is Stop.NOT_FINITE or (fit.stop is Stop.ITERATION_LIMIT and len(strengths) >= max_iter):
-                return fit
-            if self._interpolates(fit):
-                return fit._replace(stop=Stop.SATURATED)
-            if columns.size < self.design.shape[1]:
-                pull = self.pull(fit, strengths[-1], source)
-                complete = not worst_violators(pull, columns, 1).size
-                columns, fit = self.widen(fit, pull), fit._replace(pull=pull)
-            else:
-                complete = True
-            if complete and fit.stop is Stop.CONVERGED:
-                return fit
-            if len(strengths) >= max_iter:
-                return fit._replace(stop=Stop.ITERATION_LIMIT)
-            start, schedule = fit.on(columns), replace(schedule, initial=strengths[-1])
+            checked.clear()
+            return self._run(source, Start(columns, parameters), schedule, effort)
 
-    def predictors(self, fit: Fit) -> Array:
+        def revise(columns: Array, last: Run[Parameters]) -> Revision[Parameters] | Stop:
+            fit = Fit(columns, last.parameters, last)
+            if self._interpolates(fit):
+                return Stop.SATURATED
+            if columns.size == self.design.shape[1]:
+                return Revision(columns, last.parameters, True)
+            ratios = checked["kkt_ratios"] = self.kkt_ratios(fit, last.strengths[-1], source)
+            wider = self.widen(fit, ratios)
+            return Revision(wider.columns, wider.parameters, not worst_violators(ratios, columns, 1).size)
+
+        columns, last = run_on_working_sets(run, revise, start.columns, start.parameters, schedule, effort)
+        return Fit(columns, last.parameters, last, **checked)
+
+    def expectations(self, fit: Start) -> list[Expectations]:
+        """The E-step on each block of rows."""
+        model = self.model
+        return list(self.source(fit.columns).map(lambda block: model.expect(fit.parameters, block)))
+
+    def predictive(self, fit: Start) -> Predictive:
+        """What the fit says of all the rows."""
+        return joined([part.predictive for part in self.expectations(fit)])
+
+    def predictors(self, fit: Start) -> Array:
         """The linear predictors of all rows, without the offset."""
         return np.hstack(list(self.source(fit.columns).map(lambda block: fit.parameters.coef @ block.X.T)))
 
-    def pull(self, fit: Fit, strength: float, source: Source | None = None) -> Array:
-        """Each column's largest gradient over its threshold, in one pass. It is infinite where a column must be in."""
+    def kkt_ratios(self, fit: Fit, strength: float, source: Source | None = None) -> Array:
+        """Each column's largest gradient over its threshold, from one pass over X.
+
+        A column with no coefficient should enter where this is over 1. It is infinite for a column that must be in.
+        """
         model, layout = self.model, self.model.layout
         source = self.source(fit.columns) if source is None else source
-        scores = np.hstack(list(source.map(lambda block: model.row_terms(fit.parameters, block).scores)))
-        precisions = model.precisions(fit.parameters)
+        scores = np.hstack(list(source.map(lambda block: model.expect(fit.parameters, block).terms.scores)))
         gradients = np.zeros(layout.index.shape)
-        gradients[:, 1:] = self.design.correlate(scores * precisions[:, None])
+        gradients[:, 1:] = self.design.correlate(scores)
         gradient = layout.collect(gradients * layout.signs)
-        pull = model.penalty.pull(gradient, strength * model.scale(fit.statistics, precisions))
+        ratios = model.penalty.pull(gradient, strength * model.scale(fit.parameters, fit.statistics))
         nonzero = np.zeros(gradient.size)
         nonzero[self._selected(fit)] = 1
-        pull[(model.penalty.group_norms(nonzero) > 0) | (layout.factors == 0)] = np.inf
-        return pull[layout.index[:, 1:]].max(axis=0)
+        ratios[(model.penalty.group_norms(nonzero) > 0) | (layout.factors == 0)] = np.inf
+        return ratios[layout.index[:, 1:]].max(axis=0)
 
-    def widen(self, fit: Fit, pull: Array) -> Array:
-        """The next working set: the columns that must be in, and those that pull hardest."""
-        inside = np.flatnonzero(pull == np.inf)
+    def widen(self, fit: Start, kkt_ratios: Array) -> Start:
+        """The fit on its next working set: the columns that must be in, and those of the largest ratios."""
+        inside = np.flatnonzero(kkt_ratios == np.inf)
         room = max(LEAST_ENTERING, inside.size, math.isqrt(self.design.shape[0]) // 2)
-        entering = worst_violators(pull / NEAR_VIOLATION, inside, room)
-        return np.sort(np.concatenate([inside, entering]))
+        entering = worst_violators(kkt_ratios / NEAR_VIOLATION, inside, room)
+        return fit.on(np.sort(np.concatenate([inside, entering])))
 
-    def _selected(self, fit: Fit) -> Array:
+    def _selected(self, fit: Start) -> Array:
         """The positions of the fit's nonzero slopes among the free coefficients."""
         return self.model.layout.index[:, fit.columns + 1][fit.parameters.coef[:, 1:] != 0]
 
     def _interpolates(self, fit: Fit) -> bool:
-        """Whether a Gaussian component has a slope for each of its rows, with no ridge or group to tie them."""
-        model, counts = self.model, fit.statistics.counts
-        if not model.family.has_noise or model.ridge or model.layout.factors.size < model.layout.index.size:
+        """Whether a component of measurements has a slope for each of its rows, with no ridge or tie to hold them."""
+        layout, counts = self.model.layout, fit.statistics.counts
+        tied = layout.groups is not None or layout.factors.size < layout.index.size
+        if tied or self.model.form.ridge or not fit.parameters.family.location_scale:
             return False
         sizes = np.count_nonzero(fit.parameters.coef[: counts.size, 1:], axis=1)
-        return model.layout.groups is None and bool((sizes > np.maximum(counts - 1.5, 1)).any())
+        return bool((sizes > np.maximum(counts - 1.5, 1)).any())
 
-    def _run(
-        self, source: Source, columns: Array, start: Parameters, schedule: Schedule, max_iter: int, tol: float | None
-    ) -> Fit:
-        model = self.model.on(columns)
-        run = run_em(model, [source], model.penalty, start, schedule, max_iter, tol)
-        return Fit(columns, run.parameters, run.statistics, run.stop, run.strengths, run.log_likelihoods)
+    def _run(self, source: Source, start: Start, schedule: Schedule, effort: Effort) -> Run[Parameters]:
+        model = self.model.on(start.columns)
+        return run_em(model, [source], model.penalty, start.parameters, schedule, effort.max_iter, effort.tol)
+
+
+def joined(parts: list[Predictive]) -> Predictive:
+    """The distributions of consecutive blocks of rows, as one."""
+    shapes = [(part.weights.size, part.predictors.shape[1]) for part in parts]
+    dispersion = np.hstack([np.broadcast_to(part.dispersion, shape) for part, shape in zip(parts, shapes, strict=True)])
+    return parts[0]._replace(predictors=np.hstack([part.predictors for part in parts]), dispersion=dispersion)

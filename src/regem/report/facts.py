@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
-from regem.estimators.base import originals as originals
 from regem.report.words import all_shown
 
 
@@ -27,7 +26,7 @@ def noun(fitted: Any) -> str:
 
 
 def family(fitted: Any) -> str:
-    return getattr(fitted, "family", "gaussian")
+    return getattr(fitted, "family_", "gaussian")
 
 
 def names_of(fitted: Any, feature_names: Sequence[str] | None) -> list[str]:
@@ -44,6 +43,11 @@ def names_of(fitted: Any, feature_names: Sequence[str] | None) -> list[str]:
 def slopes(fitted: Any) -> Array:
     """A regression's coefficients, of shape (K, p)."""
     return fitted.coef_.reshape(-1, fitted.n_features_in_)
+
+
+def originals(fitted: Any) -> Array:
+    check_is_fitted(fitted)
+    return fitted.fitted_.originals
 
 
 def components(fitted: Any) -> list[int]:

@@ -9,7 +9,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.storage import Storage
 from regem.estimators.matrix import validate_matrix
-from regem.estimators.validation import validate_response
+from regem.estimators.validation import RowArguments, validate_response
 from regem.report import facts
 
 
@@ -58,7 +58,7 @@ def _regression(fitted: Any, X: Any, y: Any, arguments: dict[str, Any]) -> tuple
     exposure = {name: arguments[name] for name in ("trials", "offset") if name in arguments}
     is_mixture = hasattr(fitted, "posterior")
     means = fitted.predict_components(X, **exposure) if is_mixture else fitted.predict(X, **exposure)[:, None]
-    block = validate_response(X, len(means), y, facts.family(fitted), **exposure)
+    block = validate_response(X, len(means), y, RowArguments(**exposure), fitted.fitted_.level_names)
     probabilities = fitted.posterior(X, y, **arguments) if means.shape[1] > 1 else np.ones_like(means)
     trials = np.ones(len(means)) if block.trials is None else np.where(block.trials > 0, block.trials, np.nan)
     return probabilities, block.y / trials, means / trials[:, None]

@@ -31,13 +31,11 @@ def calibrate(
     spent = np.maximum(pooled @ information.counts / free, 1)
 
     plain = np.maximum(np.einsum("jkk->jk", steps.covariance), TINY)
-    if model.family.has_noise:
+    variance, row_freedom = plain, np.full(free.shape, np.inf)
+    if not information.family.has_noise:
+        variance = plain * (tied @ information.noise_std**2) / tied.sum(axis=2)
+    elif penalised or model.exact:
         variance, row_freedom = plain if penalised else plain * spent, free
-    else:
-        variance, row_freedom = (
-            plain * (tied @ information.noise_std**2) / tied.sum(axis=2),
-            np.full(free.shape, np.inf),
-        )
     sandwich, unit_freedom = steps.sandwich * spent, free
     if task.rows.groups is not None:
         unit_freedom = np.maximum(tied @ (information.unit_counts - information.unit_sizes), LEAST_FREEDOM)

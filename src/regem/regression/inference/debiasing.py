@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
+from regem.engine.tuning import Convex
 from regem.regression.held_out import held_out
 from regem.regression.inference.calibration import calibrate
 from regem.regression.inference.directions import Directions
@@ -21,8 +22,7 @@ from regem.regression.inference.imputation import imputation_controls
 from regem.regression.inference.information import Core, Information
 from regem.regression.inference.one_step import Steps, one_step
 from regem.regression.layout import Layout
-from regem.regression.strength import Choice
-from regem.regression.task import Task
+from regem.regression.task import Solved, Task
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Estimates(NamedTuple):
     """Coefficients (K, p), the covariance (p, K, K) within each column, and the t distributions' degrees of freedom.
 
     `lost` masks the coefficients that the data cannot identify. `inflation` is each standard error over the one
-    that the information alone gives.
+    that the information alone gives. `likelihood_roots` are the roots of any likelihood ratio statistics, or 0.
     """
 
     estimate: Array
@@ -53,36 +53,40 @@ class Estimates(NamedTuple):
     freedom: Array
     lost: Array
     inflation: Array
+    likelihood_roots: Array
 
     def of_components(self, components: Array) -> "Estimates":
         covariance = self.covariance[:, components][:, :, components]
         return Estimates(self.estimate[components], covariance, *(values[components] for values in self[2:]))
 
 
-def debias(choice: Choice, penalised: bool, frequencies: bool) -> Estimates:
+def debias(pilot: Solved, penalised: bool, frequencies: bool) -> Estimates:
     """The estimates in the user's units. Row weights are counts of repeated rows if they are `frequencies`."""
-    task, fit = choice.task, choice.fit
+    task, fit = pilot.task, pilot.fit
     design, model, own = task.design, task.model, slice(task.model.n_components)
     n_rows, n_columns = design.shape
     allowed = np.isfinite(model.layout.factors)
     usable = (design.scale > 0) & allowed[model.layout.index[own, 1:]].any(axis=0)
-    coef, counts = fit.on(np.arange(n_columns)).coef, fit.statistics.counts
+    coef, counts = fit.on(np.arange(n_columns)).parameters.coef, fit.statistics.counts
     narrow = not penalised or _is_narrow(counts, n_rows, int(usable.sum()))
-    dense = not narrow and model.concavity == math.inf
+    dense = not narrow and isinstance(model.form, Convex)
     active = allowed.copy() if narrow else _selected(model.layout, coef, counts, dense)
     active[model.layout.index[:, 1:][:, design.scale == 0]] = False
     core = np.flatnonzero(active[model.layout.index[:, 1:]].any(axis=0))
     _check_size(counts.size, n_rows, n_columns, int(active.sum()))
 
-    information = _information(choice, core, active, usable, dense, penalised)
+    information = _information(pilot, core, active, usable, dense, penalised)
     directions = None if narrow else Directions.learn(design, information.curvatures.sum(axis=0), usable, core)
     steps = _all_steps(task, information, core, directions, frequencies)
     covariance, freedom, inflation = calibrate(task, information, steps, penalised, frequencies)
     lost = steps.lost.T | ~usable
     if not penalised:
         lost |= _overfitted(task, information)
-    estimate = (coef[own, 1:] + np.where(lost, 0, steps.step.T)) * design.inverse_scale
-    return Estimates(estimate, covariance * design.inverse_scale[:, None, None] ** 2, freedom, lost, inflation)
+    per_unit = design.inverse_scale / (information.noise_std[0] if information.family.free_scale else 1)
+    estimate = (coef[own, 1:] + np.where(lost, 0, steps.step.T)) * per_unit
+    return Estimates(
+        estimate, covariance * per_unit[:, None, None] ** 2, freedom, lost, inflation, np.zeros(lost.shape)
+    )
 
 
 def _overfitted(task: Task, information: Information) -> Array:
@@ -91,10 +95,9 @@ def _overfitted(task: Task, information: Information) -> Array:
     A Gaussian component among others can choose the rows that it fits best, so it needs several for each coefficient.
     """
     model = task.model
-    chooses = model.family.has_noise and model.n_components > 1
-    thin = (
-        np.round(information.counts - (ROWS_PER_COLUMN if chooses else 1) * information.sizes) < model.family.has_noise
-    )
+    measured = information.family.location_scale
+    needed = ROWS_PER_COLUMN if measured and model.n_components > 1 else 1
+    thin = np.round(information.counts - needed * information.sizes) < measured
     index = model.layout.index[: model.n_components, 1:]
     return np.isin(index, index[thin])
 
@@ -127,17 +130,15 @@ def _check_size(n_components: int, n_rows: int, n_columns: int, n_parameters: in
         )
 
 
-def _information(
-    choice: Choice, core: Array, active: Array, usable: Array, dense: bool, penalised: bool
-) -> Information:
-    task, fit = choice.task, choice.fit
-    model, parameters = task.model.on(core), fit.on(core)
+def _information(pilot: Solved, core: Array, active: Array, usable: Array, dense: bool, penalised: bool) -> Information:
+    task, fit = pilot.task, pilot.fit
+    model, parameters = task.model.on(core), fit.on(core).parameters
     parts = list(task.source(core).map(lambda block: (block.X, block.hidden)))
     X, hidden = (None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))
     block = task.rows._replace(X=X, hidden=hidden, memberships=None)
     predictors = parameters.coef @ block.X.T
     if dense:
-        held = held_out(*choice)
+        held = held_out(pilot)
         predictors, parameters = held.predictors, parameters._replace(noise_std=held.noise_std)
     free = np.unique(task.model.layout.index[:, np.r_[0, core + 1]])
     controls = imputation_controls(
@@ -154,7 +155,9 @@ def _all_steps(
     ties, position = _ties(task.model.layout, n_components), np.zeros(n_columns, dtype=np.intp)
     position[core] = np.arange(1, core.size + 1)
     entries = max(n_rows, size) * max(n_components, 1 if directions is None else directions.width)
-    width = max(1, int(max(SLAB_ENTRIES, SLAB_SHARE * n_rows * n_columns, information.levers.size / 2)) // entries)
+    width = max(
+        1, int(max(SLAB_ENTRIES, SLAB_SHARE * n_rows * n_columns, information.cross_information.size / 2)) // entries
+    )
     slabs = []
     for columns in np.array_split(np.arange(n_columns), math.ceil(n_columns / width)):
         logger.info("intervals: column %d of %d", columns[0] + 1, n_columns)

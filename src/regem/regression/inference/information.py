@@ -1,7 +1,7 @@
 """The score and the observed information of a regression mixture.
 
-The *core* is the set of parameters that are re-estimated beside every coefficient: some free coefficients, the noise
-levels and the mixing weights. A *unit* has one membership: it is a group, or else a row.
+The *core* is the set of parameters that are re-estimated beside every coefficient: some free coefficients, the nuisance
+parameters and the mixing weights. A *unit* has one membership: it is a group, or else a row.
 
 The observed information is Louis's: the complete-data information, less the variance of each unit's complete-data
 score under its responsibilities. With q_gk the score of unit g if it belongs to component k, that variance is
@@ -16,7 +16,8 @@ from scipy import sparse
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.engine.row_terms import RowTerms, log_prior
+from regem.engine.predictive import RowTerms
+from regem.regression.inference.nuisance import Nuisance
 from regem.regression.model import Parameters, RegressionMixture
 
 # A direction with less than this share of a standardised column's information is one that the data do not see.
@@ -59,9 +60,6 @@ class Core(NamedTuple):
 class Information:
     """The score and information of the core at given linear predictors, ready to be enlarged by any column.
 
-    The complete-data information between a slope and its log σ is twice the slope's score. That is mere noise, and is
-    left out, unless the parameters are `at_maximum`.
-
     Attributes
     ----------
     embedding : (K, 1 + columns + controls, s)
@@ -71,17 +69,18 @@ class Information:
     unit_scores : (units, s)
     sizes, unit_sizes : (K,)
         The degrees of freedom that each component spends in all, and on what varies between units.
-    levers : (K, n, s)
-        vᵀ·levers[k] is the information between the core and a column v that joins component k.
+    cross_information : (K, n, s)
+        vᵀ·cross_information[k] is the information between the core and a column v that joins component k.
     """
 
     def __init__(self, model: RegressionMixture, core: Core, predictors: Array, at_maximum: bool) -> None:
         parameters, block = core.parameters, core.block
         own, n_rows = slice(model.n_components), len(block.y)
-        terms, precisions = model.terms_at(predictors, parameters, block), model.precisions(parameters)[own, None]
-        if not model.family.has_noise:
-            precisions = np.ones_like(precisions)
-        self.scores, self.curvatures = terms.scores[own] * precisions, terms.curvatures[own] * precisions
+        expectations, self.family = model.expect(parameters, block, predictors), parameters.family
+        terms, nuisance = expectations.terms, Nuisance.of(expectations, parameters, block, model.noise, at_maximum)
+        # The overdispersion of counts is left out here, and multiplies the variances in the end.
+        overdispersion = 1.0 if self.family.has_noise else parameters.noise_std[:, None] ** 2
+        self.scores, self.curvatures = terms.scores[own] * overdispersion, nuisance.curvatures * overdispersion
         self.counts, self.unit_counts = terms.rows.sum(axis=1), terms.units.sum(axis=1)
         self.noise_std, self._groups = parameters.noise_std, block.groups
         if block.groups is not None:
@@ -90,31 +89,36 @@ class Information:
         self._mass = self.by_unit(terms.units.T).T + TINY
         self._total = np.ones(self._mass.shape[1]) if self.unit_weights is None else self.unit_weights + TINY
 
-        self.embedding, gates, noise = _embeddings(model, core.active, core.controls.shape[1])
+        self.embedding, gates, slots = _embeddings(model, core.active, core.controls.shape[1], nuisance.slots)
         X = np.hstack([block.X, core.controls])
         size = self.embedding.shape[2]
         complete, missing = np.zeros((2, size, size))
         overall, between = np.zeros((2, model.n_components, size))
-        self.unit_scores, self.levers = np.zeros((self._total.size, size)), np.zeros((model.n_components, n_rows, size))
-        other = np.flatnonzero(gates.any(axis=(0, 1)) | noise.any(axis=0))
-        priors = np.exp(log_prior(predictors, parameters.weights))
-        others = _other_terms(terms, precisions, priors, X, gates[..., other], noise[:, other])
-        for k, (other_scores, other_information) in enumerate(others):
+        self.unit_scores, self.cross_information = (
+            np.zeros((self._total.size, size)),
+            np.zeros((model.n_components, n_rows, size)),
+        )
+        gating = np.flatnonzero(gates.any(axis=(0, 1)))
+        gate_terms = _gate_terms(terms, np.exp(expectations.predictive.log_prior), X, gates[..., gating])
+        for k, (gate_scores, gate_information) in enumerate(gate_terms):
             features = X @ self.embedding[k]
-            lever = np.multiply(self.curvatures[k, :, None], features, out=self.levers[k])
-            gram = features.T @ lever
+            cross = np.multiply(self.curvatures[k, :, None], features, out=self.cross_information[k])
+            gram = features.T @ cross
             overall[k] = gram.diagonal()
-            between[k] = (1 / (self.by_unit(self.curvatures[k]) + TINY)) @ self.by_unit(lever) ** 2
-            mixed = 2 * at_maximum * np.outer(self.scores[k] @ features, noise[k])
+            between[k] = (1 / (self.by_unit(self.curvatures[k]) + TINY)) @ self.by_unit(cross) ** 2
+            cross[:, slots[k]] = nuisance.cross[:, k].T
+            mixed = np.zeros((size, size))
+            mixed[:, slots[k]] = features.T @ nuisance.cross[:, k].T
             complete += gram + mixed + mixed.T
-            complete[np.ix_(other, other)] += other_information
+            complete[np.ix_(gating, gating)] += gate_information
+            complete[np.ix_(slots[k], slots[k])] += nuisance.information[k]
             features *= self.scores[k, :, None]
-            features[:, other] = other_scores
+            features[:, gating], features[:, slots[k]] = gate_scores, nuisance.scores[:, k].T
             missing += self._add_scores(k, self.by_unit(features))
         self.sizes, self.unit_sizes = (np.array([overall, between]) / (overall.sum(axis=0) + TINY)).sum(axis=2)
         observed = self.unit_scores / self._total[:, None]
-        for k, lever in enumerate(self.levers):
-            lever += self.scores[k, :, None] * self._by_row(observed)
+        for k, cross in enumerate(self.cross_information):
+            cross += self.scores[k, :, None] * self._by_row(observed)
         self.inverse = Inverse.of(complete - missing + self.unit_scores.T @ observed, complete.diagonal())
 
     def by_unit(self, values: Array) -> Array:
@@ -133,22 +137,24 @@ class Information:
         """Take in the units' r_gk·q_gk, and return Σ_g r_gk·q_gk·q_gkᵀ."""
         self.unit_scores += scores
         conditional = scores / self._mass[k, :, None]
-        self.levers[k] -= self.scores[k, :, None] * self._by_row(conditional)
+        self.cross_information[k] -= self.scores[k, :, None] * self._by_row(conditional)
         return scores.T @ conditional
 
     def _by_row(self, values: Array) -> Array:
         return values if self._groups is None else values[self._groups]
 
 
-def _embeddings(model: RegressionMixture, active: Array, n_controls: int) -> tuple[Array, Array, Array]:
-    """From the core to the components' coefficients, to the gates', and to the log noise levels (K, s).
+def _embeddings(
+    model: RegressionMixture, active: Array, n_controls: int, nuisance_slots: Array
+) -> tuple[Array, Array, Array]:
+    """From the core to the components' coefficients and to the gates', and the nuisance parameters' places in it.
 
     Plain mixing weights are gates with only an intercept.
     """
     layout, n_components = model.layout, model.n_components
     n_active, n_weights = np.count_nonzero(active), 0 if model.gated else n_components
-    n_levels = 0 if model.noise is None or not model.family.has_noise else 1 if model.noise.equal else n_components
-    size, component = n_active + n_weights + n_components * n_controls + n_levels, np.arange(n_components)
+    n_nuisance = nuisance_slots.max(initial=-1) + 1
+    size, component = n_active + n_weights + n_components * n_controls + n_nuisance, np.arange(n_components)
     embedding = np.zeros((2 * n_components, layout.index.shape[1] + n_controls, size))
     predictor, column = np.nonzero(active[layout.index])
     slots = np.cumsum(active) - 1
@@ -157,27 +163,20 @@ def _embeddings(model: RegressionMixture, active: Array, n_controls: int) -> tup
         embedding[n_components + component, 0, n_active + component] = 1
     owner, control = np.indices((n_components, n_controls)).reshape(2, -1)
     embedding[owner, layout.index.shape[1] + control, n_active + n_weights + np.arange(owner.size)] = 1
-    noise = np.zeros((n_components, size))
-    if n_levels:
-        noise[component, size - n_levels + component % n_levels] = 1
-    return embedding[:n_components], embedding[n_components:], noise
+    return embedding[:n_components], embedding[n_components:], size - n_nuisance + nuisance_slots
 
 
-def _other_terms(
-    terms: RowTerms, precisions: Array, priors: Array, X: Array, gates: Array, noise: Array
-) -> Iterator[tuple[Array, Array]]:
-    """For each component, the rows' scores and the complete-data information in the gates and noise levels.
+def _gate_terms(terms: RowTerms, priors: Array, X: Array, gates: Array) -> Iterator[tuple[Array, Array]]:
+    """For each component, the rows' scores and the complete-data information in the gates.
 
-    Membership of k has the score g_k - Σ_l π_l·g_l, with g_l the features of gate l. log σ has the score
-    w·(w·e²/σ² - 1) and the expected information 2w², where w is 1 in a row with no holes.
+    Membership of k has the score g_k - Σ_l π_l·g_l, with g_l the features of gate l.
     """
     used = np.flatnonzero(gates.any(axis=(0, 2)))
     X, gates = X[:, used], gates[:, used]
     average = sum(prior[:, None] * (X @ gate) for prior, gate in zip(priors, gates, strict=True))
-    discounts = np.ones(terms.rows.shape) if terms.discounts is None else terms.discounts
-    for k, (gate, level, w) in enumerate(zip(gates, noise, discounts, strict=True)):
+    for k, gate in enumerate(gates):
         features = X @ gate - average
-        spread = terms.rows[k] * w * (w * terms.deviances[k] * precisions[k] - 1)
-        information = features.T @ ((terms.units.sum(axis=0) * priors[k])[:, None] * features)
-        information += 2 * (terms.rows[k] @ w**2) * np.outer(level, level)
-        yield terms.units[k, :, None] * features + np.outer(spread, level), information
+        yield (
+            terms.units[k, :, None] * features,
+            features.T @ ((terms.units.sum(axis=0) * priors[k])[:, None] * features),
+        )

@@ -39,7 +39,7 @@ def one_step(information: Information, directions: Array, readers: Array, ties: 
     """
     core = information.inverse
     scores, own = information.of_columns(directions)
-    cross = (directions @ information.levers).transpose(1, 0, 2)
+    cross = (directions @ information.cross_information).transpose(1, 0, 2)
     projections = _times(cross, core.matrix)
     typical = information.curvatures.sum(axis=1)
     local = Inverse.of(ties.mT @ (own - projections @ cross.mT) @ ties, typical @ ties**2)

@@ -1,49 +1,56 @@
-"""The cold start of a sparse regression mixture, with and where needed without the guard against wild rows.
+"""The cold start of a sparse regression mixture: with the background, and where needed without it.
 
-The few carriers of a rare column with a large effect look like wild rows, and once the background has them nothing
-pulls that column in. What gives them away is that they share it.
+The few carriers of a rare column with a large effect look like outliers. Once the background has them, nothing brings
+that column into the fit. What gives them away is that they share it.
 """
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from regem.arrays import Array
 from regem.engine.schedule import Schedule
-from regem.regression.problem import Setup
-from regem.regression.search.ladder import COARSE_TOLERANCE, Start, climb_to, climb_to_best, first_rung, search_for
-from regem.regression.search.splits import LEAST_WILD, WILD_RANGE, Residuals
+from regem.regression.criterion import Candidate
+from regem.regression.problem import Problem
+from regem.regression.search.ladder import BRIEF, best_number, given_number, one_component
+from regem.regression.search.search import Search
+from regem.regression.search.splits import FEWEST_OUTLIERS, OUTLIER_RANGE, Residuals
 from regem.regression.task import Fit
 
-# Wild rows share a column if its correlation with them passes the usual strength by this many standard errors.
+# Outliers share a column if its correlation with them passes the usual strength by this many standard errors.
 SHARED_EXCESS = 1.0
-# EM steps that give the background back to an end point that was found without it.
-GUARDED_STEPS = 6
 
 
-def cold_start(setup: Setup, n_components: int | None, generator: np.random.Generator) -> Start:
-    """The best start for a number of components, or with None for the best number."""
-    climb = climb_to_best if n_components is None else partial(climb_to, n_components)
-    guarded = climb(setup, first_rung(setup), generator)
-    unguarded = _unguarded(setup, guarded.fit)
-    if unguarded is None:
-        return guarded
-    other = climb(unguarded, first_rung(unguarded), generator)
-    search = search_for(setup, other.fit.parameters.weights.size)
-    rival = search.judge(search.task.run(*other.fit[:2], Schedule.toward(setup.level), GUARDED_STEPS, COARSE_TOLERANCE))
-    held = search_for(setup, guarded.fit.parameters.weights.size).judge(guarded.fit)
-    return other._replace(fit=rival.fit) if rival.sound and rival.score > held.score else guarded
+def cold_start(
+    problem: Problem, single: Candidate, n_components: int | None, generator: np.random.Generator
+) -> tuple[Fit, dict[str, Array] | None]:
+    """The best start for a number of components, or with None for the best number and the record of those tried."""
+
+    def search(problem: Problem, single: Candidate) -> tuple[Fit, dict[str, Array] | None]:
+        if n_components is None:
+            return best_number(problem, single, generator)
+        return given_number(problem, single, n_components, generator), None
+
+    first, record = search(problem, single)
+    plain = _without_background(problem, first)
+    if plain is None:
+        return first, record
+    second, second_record = search(*one_component(plain))
+    judge = Search.of(problem, second.n_components)
+    rival = judge.judge(judge.task.run(second, Schedule.toward(problem.strength), BRIEF))
+    wins = rival.sound and rival.score > Search.of(problem, first.n_components).judge(first).score
+    return (rival.fit, second_record) if wins else (first, record)
 
 
-def _unguarded(setup: Setup, fit: Fit) -> Setup | None:
-    """If the fit's wild rows share a column, the setup whose starts take all but the most extreme at face value."""
-    task = setup.starting_task(fit.parameters.weights.size)
-    if task.rows.total_weight - fit.statistics.counts.sum() < LEAST_WILD:
+def _without_background(problem: Problem, fit: Fit) -> Problem | None:
+    """If the fit's outliers share a column, the problem whose starts take all but the most extreme at face value."""
+    task = problem.starting_task(fit.n_components)
+    if task.rows.total_weight - fit.statistics.counts.sum() < FEWEST_OUTLIERS:
         return None
     residuals = Residuals.of(task, fit)
     nearest = np.take_along_axis(residuals.values, np.abs(residuals.values).argmin(axis=0)[None], axis=0)[0]
-    signs = np.sign(nearest) * residuals.wild
-    if np.abs(task.design.correlate(signs[None])).max() <= (setup.level + SHARED_EXCESS) * np.linalg.norm(signs):
+    signs = np.sign(nearest) * residuals.outliers
+    if np.abs(task.design.correlate(signs[None])).max() <= (problem.strength + SHARED_EXCESS) * np.linalg.norm(signs):
         return None
-    extreme = np.abs(nearest) > WILD_RANGE * np.median(np.abs(nearest[residuals.wild]))
-    return replace(setup, levers=setup.levers | extreme, guarded=False)
+    extreme = np.abs(nearest) > OUTLIER_RANGE * np.median(np.abs(nearest[residuals.outliers]))
+    return replace(problem, left_out=problem.left_out | extreme, starts_have_background=False)

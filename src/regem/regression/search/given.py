@@ -1,44 +1,95 @@
 """Starts of a regression mixture that the user gives."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.engine.response import Bulk
+from regem.engine.outliers import Background
+from regem.engine.schedule import Schedule
+from regem.engine.working_set import Effort
+from regem.errors import Argument, InputError
+from regem.families import Gaussian
+from regem.regression.criterion import Candidate
+from regem.regression.fitted import FittedRegression
 from regem.regression.model import Parameters
-from regem.regression.problem import Setup, without
-from regem.regression.search.ladder import first_rung, search_for
-from regem.regression.task import move
+from regem.regression.problem import Problem
+from regem.regression.search.search import Search
+from regem.regression.task import Start
+
+# Two components are twins if, after a few steps of EM, the log-densities that they give to the rows differ by less
+# than this in standard deviation.
+TWINS = 0.3
+PARTING = Effort(20, None, 5)
 
 
-def start_from_memberships(setup: Setup, memberships: Array) -> tuple[Array, Parameters]:
-    """The working set and parameters that fit given responsibilities."""
-    search, single = search_for(setup, memberships.shape[1]), first_rung(setup).fit
-    task = without(search.task, setup.suspects)
-    start = task.model.on(single.columns).copies(single.parameters, np.zeros(memberships.shape[1], dtype=np.intp))
-    fit = replace(search, task=task).from_memberships(single.columns, start, memberships)
-    return fit.columns, fit.parameters
+class Responsibilities(NamedTuple):
+    """Each row's share in each component, of shape (n, K)."""
+
+    values: Array
 
 
-def start_from_model(
-    setup: Setup, slopes: Array, intercepts: Array, noise_std: Array, weights: Array
-) -> tuple[Array, Parameters]:
-    """The working set and parameters of a model given in the user's units."""
-    design, every = setup.design, np.arange(setup.design.shape[1])
-    coef = np.column_stack([intercepts + slopes @ design.center, slopes * design.scale])
-    coef[: weights.size, 0] -= setup.shift
-    columns = np.flatnonzero(coef[:, 1:].any(axis=0)) if setup.penalised else every
-    model = setup.task(weights.size).model.on(columns)
-    given = move(Parameters(coef, noise_std, weights), every, columns)
-    if given.coef.shape == model.layout.index.shape:
-        return columns, given._replace(coef=model.layout.expand(model.layout.contract(given.coef)))
-    return columns, model.copies(given, np.arange(weights.size))
+class Slopes(NamedTuple):
+    """The slopes of a single regression, in the user's units."""
+
+    values: Array
 
 
-def start_from_slopes(setup: Setup, slopes: Array) -> tuple[Array, Parameters]:
+GivenStart = FittedRegression | Responsibilities | Slopes
+
+
+def start_from(problem: Problem, single: Candidate, init: GivenStart) -> Start:
+    if isinstance(init, Responsibilities):
+        search = Search.of(problem, init.values.shape[1])
+        return replace(search, task=search.task.without(problem.extreme)).from_responsibilities(single.fit, init.values)
+    if isinstance(init, Slopes):
+        return _from_slopes(problem, init.values)
+    if init.family.link != problem.family.link:
+        raise InputError(Argument("init"), f" is a {init.family.name} model, but this fit is {problem.family.name}.")
+    same_levels = init.family.free_scale and init.family.with_shape(problem.family.shape) == problem.family
+    return start_from_model(replace(problem, family=init.family) if same_levels else problem, init)
+
+
+def start_from_model(problem: Problem, model: FittedRegression) -> Start:
+    """The working set and parameters of a model in the user's units."""
+    design = problem.design
+    coef = np.column_stack([model.intercepts + model.slopes @ design.center, model.slopes * design.scale])
+    coef[: model.n_components, 0] -= problem.shift
+    return _on_support(problem, Parameters(coef, model.noise_std, model.weights, problem.family))
+
+
+def has_twins(problem: Problem, start: Start) -> bool:
+    """Whether two components are so alike that EM does not part them. Equal components are a fixed point of EM."""
+    if start.n_components == 1:
+        return False
+    task = problem.starting_task(start.n_components)
+
+    def alike(start: Start) -> bool:
+        predictive = task.predictive(start)
+        terms = predictive.row_terms(task.rows)
+        first, second = np.triu_indices(start.n_components, 1)
+        weights = terms.rows[first] + terms.rows[second] + 1e-100
+        differences = np.clip(terms.own.log_density[first] - terms.own.log_density[second], -10, 10)
+        return bool((np.average(differences**2, axis=1, weights=weights) < TWINS**2).any())
+
+    return alike(start) and alike(task.grow(start, Schedule.toward(problem.strength), PARTING))
+
+
+def _from_slopes(problem: Problem, slopes: Array) -> Start:
     """One regression with the given slopes, and the intercept and noise level of the bulk of its residuals."""
-    residuals = setup.rows.y - setup.design.multiply((slopes * setup.design.scale)[None])[0]
-    center, spread, _ = Bulk.of(setup.options.family, setup.rows._replace(y=residuals))
-    intercept = center + setup.shift - slopes @ setup.design.center
-    return start_from_model(setup, slopes[None], np.array([intercept]), np.array([spread]), np.ones(1))
+    coef, rows, empty = (slopes * problem.design.scale)[None], problem.rows, problem.empty_start().parameters
+    residuals = problem.family.linked(rows) - problem.design.multiply(coef)[0]
+    center, spread, _ = Background.of(Gaussian(), rows._replace(y=residuals))
+    noise_std = np.array([spread]) if problem.family.has_noise else empty.noise_std
+    return _on_support(problem, empty._replace(coef=np.column_stack([[center], coef]), noise_std=noise_std))
+
+
+def _on_support(problem: Problem, parameters: Parameters) -> Start:
+    """Parameters of all columns, on the columns that they use and with the model's ties and gates."""
+    whole = Start(np.arange(problem.design.shape[1]), parameters)
+    start = whole.on(whole.support) if problem.options.penalised else whole
+    model, coef = problem.task(start.n_components).model.on(start.columns), start.parameters.coef
+    if coef.shape == model.layout.index.shape:
+        return Start(start.columns, start.parameters._replace(coef=model.layout.expand(model.layout.contract(coef))))
+    return Start(start.columns, model.copies(start.parameters, np.arange(start.n_components)))

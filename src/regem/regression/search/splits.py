@@ -7,8 +7,6 @@ import numpy as np
 from scipy.special import expit
 
 from regem.arrays import Array
-from regem.data.block import Block
-from regem.engine.row_terms import with_offset
 from regem.regression.search.screening import split_directions, spread_signal
 from regem.regression.task import Fit, Task
 
@@ -21,10 +19,10 @@ SAME_DIRECTION = 0.8
 SHARPNESS = 1.5
 # A residual this many standard deviations out belongs to the tail from which a small subgroup starts.
 TAIL = 2.5
-# Wild rows start a subgroup if at least this many have residuals within a factor WILD_RANGE of their median.
-LEAST_WILD = 4
-WILD_RANGE = 4.0
-# The log-odds of a row that is sure to move. No other split gives a wild row to any component.
+# Outliers start a subgroup if at least this many have residuals within a factor OUTLIER_RANGE of their median.
+FEWEST_OUTLIERS = 4
+OUTLIER_RANGE = 4.0
+# The log-odds of a row that is sure to move. No other split gives an outlier to any component.
 CERTAIN = 1e3
 
 
@@ -33,50 +31,44 @@ class Residuals(NamedTuple):
 
     values: Array
     weights: Array
-    wild: Array
+    outliers: Array
 
     @classmethod
     def of(cls, task: Task, fit: Fit) -> "Residuals":
-        model = task.model.on(fit.columns)
-
-        def of_block(block: Block) -> tuple[Array, Array]:
-            predictors = with_offset(fit.parameters.coef @ block.X.T, model.n_components, block)
-            residuals, _, deviances = model.family.terms(predictors, block)
-            return np.sign(residuals) * np.sqrt(np.abs(deviances)), model.row_terms(fit.parameters, block).rows
-
-        values, rows = map(np.hstack, zip(*task.source(fit.columns).map(of_block), strict=True))
-        wild = rows.sum(axis=0) < (1.0 if task.rows.weights is None else task.rows.weights) / 2
-        rows = rows * ~wild + 1e-100
+        predictive = task.predictive(fit)
+        rows = predictive.row_terms(task.rows).rows
+        values, outliers = predictive.residuals(task.rows), rows.sum(axis=0) < task.rows.row_weights / 2
+        rows = rows * ~outliers + 1e-100
         spreads = np.sqrt(np.vecdot(rows, values**2) / rows.sum(axis=1))[:, None]
-        return cls(values / np.where(spreads > 0, spreads, 1), rows, wild)
+        return cls(values / np.where(spreads > 0, spreads, 1), rows, outliers)
 
 
 class Split(NamedTuple):
     """Responsibilities of shape (n, K) whose last column came from component `parent`, and columns to try first."""
 
     parent: int
-    memberships: Array
+    responsibilities: Array
     columns: Array
 
 
 def splits(task: Task, fit: Fit, generator: np.random.Generator) -> Iterator[Split]:
     """An endless series of starts. Components take turns, in proportion to their unexplained variation."""
     residuals = Residuals.of(task, fit)
-    memberships = residuals.weights / residuals.weights.sum(axis=0)
-    turns = np.ones(len(memberships))
+    responsibilities = residuals.weights / residuals.weights.sum(axis=0)
+    turns = np.ones(len(responsibilities))
     series = [_log_odds(task, fit, residuals, parent, generator) for parent in range(turns.size)]
     while True:
-        parent = int(np.argmax(fit.statistics.deviances / turns))
+        parent = int(np.argmax(fit.statistics.counts * fit.parameters.noise_std**2 / turns))
         turns[parent] += 1
         log_odds, columns = next(series[parent])
         if task.rows.groups is not None:
             sizes = np.maximum(np.bincount(task.rows.groups), 1)
             log_odds = (np.bincount(task.rows.groups, log_odds) / np.sqrt(sizes))[task.rows.groups]
-        moved = memberships[parent] * expit(log_odds)
-        split = np.vstack([memberships, moved])
+        moved = responsibilities[parent] * expit(log_odds)
+        split = np.vstack([responsibilities, moved])
         split[parent] -= moved
-        split[:, residuals.wild] = 0
-        split[-1, residuals.wild & (log_odds >= CERTAIN)] = 1
+        split[:, residuals.outliers] = 0
+        split[-1, residuals.outliers & (log_odds >= CERTAIN)] = 1
         yield Split(parent, np.ascontiguousarray(split.T), columns)
 
 
@@ -96,7 +88,7 @@ def _log_odds(
 def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterator[tuple[Array, Array]]:
     """Splits by the sign of residual·projection along each direction, of the tails, and at each leading column."""
     e, weights, none = residuals.values[parent], residuals.weights[parent], fit.columns[:0]
-    tame = e * ~residuals.wild
+    inner = e * ~residuals.outliers
     slopes = np.abs(fit.parameters.coef[parent, 1:])
     leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
 
@@ -104,23 +96,23 @@ def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterat
         directions, projections = split_directions(task.design, spread_signal(e, weights), leading, count)
         repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
         distinct = zip(directions[~repeated], projections[~repeated], strict=True)
-        return [(SHARPNESS * tame * projection, np.flatnonzero(direction)) for direction, projection in distinct]
+        return [(SHARPNESS * inner * projection, np.flatnonzero(direction)) for direction, projection in distinct]
 
     first = along(DIRECTIONS)
     yield first[0]
-    yield np.where(_tail(e, weights, residuals.wild), CERTAIN, -CERTAIN), none
+    yield np.where(_tail(e, weights, residuals.outliers), CERTAIN, -CERTAIN), none
     yield from first[1:3]
-    yield 2 * SHARPNESS * tame, none
+    yield 2 * SHARPNESS * inner, none
     for column in leading[:2]:
         yield 2 * SHARPNESS * np.nan_to_num(task.design.take(None, np.array([column]))[:, 0]), none
     yield from along(MORE_DIRECTIONS)
 
 
-def _tail(e: Array, weights: Array, wild: Array) -> Array:
-    """A mask of the wild rows that lie together, or else of the longer tail of the residuals."""
-    if wild.sum() >= LEAST_WILD:
-        sizes = np.abs(e) / np.median(np.abs(e[wild]))
-        together = wild & (sizes < WILD_RANGE) & (sizes > 1 / WILD_RANGE)
-        if together.sum() >= LEAST_WILD:
+def _tail(e: Array, weights: Array, outliers: Array) -> Array:
+    """A mask of the outliers that lie together, or else of the longer tail of the residuals."""
+    if outliers.sum() >= FEWEST_OUTLIERS:
+        sizes = np.abs(e) / np.median(np.abs(e[outliers]))
+        together = outliers & (sizes < OUTLIER_RANGE) & (sizes > 1 / OUTLIER_RANGE)
+        if together.sum() >= FEWEST_OUTLIERS:
             return together
-    return ~wild & (np.abs(e) > TAIL) & (e * (weights @ e**3) > 0)
+    return ~outliers & (np.abs(e) > TAIL) & (e * (weights @ e**3) > 0)

@@ -8,29 +8,28 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.engine.row_terms import RowTerms
+from regem.engine.predictive import RowTerms
 from regem.regression.held_out import missing_information
-from regem.regression.model import Parameters
-from regem.regression.task import Fit, Task
+from regem.regression.task import Fit, Start, Task
 
-# A column is hidden if its variance given the selected ones is under this share, and a copy of them under the second.
-HIDDEN = 0.5
+# A column is masked if its variance given the selected ones is under this share, and a copy of them under the second.
+MASKED = 0.5
 COPY = 1e-6
-# Each component proposes at most this many columns, of those whose score passes a share of the strength. Two hidden
-# columns also hide each other, so their bar is low.
+# Each component proposes at most this many columns, of those whose score passes a share of the strength. Two masked
+# columns also mask each other, so their bar is low.
 PROPOSALS = 3
 BAR_SHARE = 0.95
-HIDDEN_BAR_SHARE = 0.6
+MASKED_BAR_SHARE = 0.6
 # A slope under this multiple of the strength, in standard errors, is in doubt.
 DOUBTFUL = 1.2
 # The scores cost a product of the selected columns with all others, so a larger support is left as it is.
 MOST_SELECTED = 40
 
 
-def missed_columns(task: Task, fit: Fit, level: float) -> Array:
+def missed_columns(task: Task, fit: Fit, strength: float) -> Array:
     """The columns of the largest score, given each component's selected columns.
 
-    The score is (g_j - c_jᵀG⁻¹g_A)/√(φ·(1 - f)·(d_j - c_jᵀG⁻¹c_j)), with c_j the column's products with the selected
+    The score is (g_j - c_jᵀG⁻¹g_A)/√((1 - f)·(d_j - c_jᵀG⁻¹c_j)), with c_j the column's products with the selected
     ones A, and f the share of the information that is lost to the unknown memberships.
     """
     model, found = task.model.on(fit.columns), []
@@ -40,7 +39,7 @@ def missed_columns(task: Task, fit: Fit, level: float) -> Array:
     selected = (fit.parameters.coef[own] != 0) | (np.arange(fit.columns.size + 1) == 0)
 
     def read(block: Block) -> tuple[RowTerms, Array]:
-        terms = model.row_terms(fit.parameters, block)
+        terms = model.expect(fit.parameters, block).terms
         weighted = [block.X.T[mask] * weights for mask, weights in zip(selected, terms.curvatures, strict=False)]
         return terms, np.vstack([terms.curvatures[own], terms.scores[own], *weighted])
 
@@ -48,19 +47,19 @@ def missed_columns(task: Task, fit: Fit, level: float) -> Array:
     curvatures, others = np.split(np.hstack(vectors), [model.n_components])
     diagonals = task.design.correlate(curvatures, squared=True)
     gradients, *crossed = np.split(task.design.correlate(others), np.cumsum([own.stop, *selected.sum(axis=1)[:-1]]))
-    known = 1 - missing_information(task, list(terms), fit.parameters.noise_std)[:, 0]
+    known = 1 - missing_information(task, list(terms))
     for k, (mask, products) in enumerate(zip(selected, crossed, strict=True)):
         explained = np.linalg.pinv(fit.statistics.grams[k][np.ix_(mask, mask)], hermitian=True) @ products
         variances = diagonals[k] - (products * explained).sum(axis=0)
         errors = np.sqrt(np.where(variances > COPY * diagonals[k], variances, np.inf) * known[k])
         scores = np.abs(gradients[k] - fit.statistics.gradients[k, mask] @ explained) / errors
-        shares = np.where(variances < HIDDEN * diagonals[k], HIDDEN_BAR_SHARE, BAR_SHARE)
-        passed = np.flatnonzero(scores > shares * level * fit.parameters.noise_std[k])
+        shares = np.where(variances < MASKED * diagonals[k], MASKED_BAR_SHARE, BAR_SHARE)
+        passed = np.flatnonzero(scores > shares * strength)
         found.append(passed[np.argsort(-scores[passed])[:PROPOSALS]])
     return np.unique(np.concatenate(found))
 
 
-def without_weakest(task: Task, fit: Fit, level: float) -> Parameters | None:
+def without_weakest(task: Task, fit: Fit, strength: float) -> Start | None:
     """The parameters without the slope of the least Wald statistic, the others making up for it. None if it is sure."""
     model = task.model.on(fit.columns)
     layout = model.layout
@@ -69,15 +68,14 @@ def without_weakest(task: Task, fit: Fit, level: float) -> Parameters | None:
     gram, free = model.quadratic(fit.parameters, fit.statistics).gram, layout.contract(fit.parameters.coef)
     active = np.flatnonzero(free)
     covariance = np.linalg.pinv(gram[np.ix_(active, active)], hermitian=True)
-    terms = list(task.source(fit.columns).map(lambda block: model.row_terms(fit.parameters, block)))
-    missing = missing_information(task, terms, fit.parameters.noise_std)[:, 0]
+    missing = missing_information(task, [part.terms for part in task.expectations(fit)])
     known = layout.spread(1 - missing) / layout.spread(np.ones(len(layout.index)))
     variances = covariance.diagonal() / known[active]
     judged = np.flatnonzero((layout.factors[active] > 0) & (variances > 0))
     scores = np.abs(free[active[judged]]) / np.sqrt(variances[judged])
-    if not (scores < DOUBTFUL * level).any():
+    if not (scores < DOUBTFUL * strength).any():
         return None
     weakest = judged[scores.argmin()]
     free[active] -= covariance[weakest] * (free[active[weakest]] / covariance[weakest, weakest])
     free[active[weakest]] = 0
-    return fit.parameters._replace(coef=layout.expand(free))
+    return Start(fit.columns, fit.parameters._replace(coef=layout.expand(free)))

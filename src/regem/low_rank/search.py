@@ -1,0 +1,86 @@
+"""The start of a low-rank mixture for a given number of components, and the choice of that number."""
+
+import logging
+import math
+from itertools import count
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.engine.components import Rung, choose
+from regem.engine.one_population import are_distinct
+from regem.engine.predictive import EMPTY
+from regem.engine.sampling import mean_and_variance
+from regem.low_rank.fitted import FittedLowRank
+from regem.low_rank.model import LowRankMixture, Parameters, tied
+from regem.low_rank.problem import Problem
+from regem.low_rank.start import blank_start, cold_start
+from regem.low_rank.strength import Fit, fit, fit_memberships
+
+logger = logging.getLogger(__name__)
+
+# A fit that only ranks the numbers of components ends at this change of the log-likelihood a row, or after these steps.
+ROUGH_TOL = 1e-3
+ROUGH_STEPS = 30
+# Each component has an intercept, a noise level and a weight.
+PARAMETERS_PER_COMPONENT = 3
+# Outliers are tried as a subgroup if they are this many, and this share of all rows. Fewer could be chance.
+LEAST_SUBGROUP = 8
+LEAST_SUBGROUP_SHARE = 0.01
+# Their mean y must lie this many of their standard deviations from the centre. Gross errors are more scattered.
+LEAST_SEPARATION = 3.0
+
+
+def given_start(problem: Problem, model: LowRankMixture, init: FittedLowRank | Array) -> Parameters:
+    """The start from a fitted model, or from responsibilities of shape (n, K)."""
+    if not isinstance(init, FittedLowRank):
+        return fit_memberships(
+            model, problem.usual, blank_start(problem.usual, len(model.ties), model.noise.floor), init
+        )
+    matrices = tied(model.ties, init.matrices[: model.ties.shape[1]])
+    coef, intercepts = problem.rows.X.standardized(matrices, init.intercepts)
+    return Parameters(coef, intercepts, init.noise_std, init.weights)
+
+
+def find_start(problem: Problem, model: LowRankMixture, generator: np.random.Generator) -> Parameters:
+    """The cold start. It does not see the outliers, so if they are many, they are tried as a subgroup too."""
+
+    def cold(model: LowRankMixture) -> Parameters:
+        start = cold_start(problem.usual, model.ties, model.noise.floor, problem.options.n_starts, generator)
+        # Matrices that never vary give no gradient that would remove a random start.
+        return start._replace(coef=start.coef * problem.noise_draws.any())
+
+    start, rows, n_components = cold(model), problem.rows, len(model.ties)
+    if n_components == 1 or problem.options.symmetric:
+        return start
+    # Outliers with the same y count once, since a pile of ties is no subgroup.
+    outlying = np.unique(rows.y[model.predictive(start, rows.X).posterior(rows)[1] > 0.5])
+    if outlying.size < max(LEAST_SUBGROUP, LEAST_SUBGROUP_SHARE * rows.y.size):
+        return start
+    smaller = problem.model(n_components - 1)
+    rough = fit(smaller, rows, cold(smaller), ROUGH_STEPS, ROUGH_TOL).run.parameters
+    probabilities, outlier = smaller.predictive(rough, rows.X).posterior(rows)
+    responsibilities = np.vstack([probabilities * (1 - outlier), outlier]).T
+    blank = blank_start(problem.usual, n_components, model.noise.floor)
+    rival = _judge(problem, model, fit_memberships(model, rows._replace(background=None), blank, responsibilities))
+    # The new component's noise level is no guide to whether its rows lie together, because few rows overfit.
+    mean, variance = mean_and_variance(rows.y - problem.bulk.center, rival.fit.run.statistics.rows[-1] + EMPTY)
+    wins = mean**2 > LEAST_SEPARATION**2 * variance and rival.score > _judge(problem, model, start).score
+    return rival.fit.run.parameters if wins else start
+
+
+def best_number(problem: Problem, generator: np.random.Generator) -> tuple[Fit, dict[str, Array]]:
+    """A rough fit with the best number of components, and the record of the numbers tried."""
+    models = map(problem.model, count(1))
+    return choose(_judge(problem, model, find_start(problem, model, generator)) for model in models)
+
+
+def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> Rung[Fit]:
+    """A rough fit, scored by its held-out likelihood less BIC's charge for the parameters outside the matrices."""
+    rows, n_components = problem.rows, len(model.ties)
+    rough = fit(model, rows, start, min(ROUGH_STEPS, problem.options.max_iter), ROUGH_TOL)
+    held_out = model.held_out(rough.run.parameters, rough.run.statistics)
+    charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(rows.total_weight, 2)) / 2
+    score = held_out.log_likelihood(rows) - charge
+    logger.info("n_components=%d: score %.1f", n_components, score)
+    return Rung(rough, score, lambda: are_distinct(held_out, rows._replace(X=None)))

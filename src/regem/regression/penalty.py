@@ -1,0 +1,93 @@
+"""From a start to the converged fit under the penalty that the user asked for."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from regem.engine.loop import Stop
+from regem.engine.schedule import Schedule
+from regem.engine.tuning import Concave, Convex, FixedLambdas, GivenAlpha, SelfTuned, StandardErrors
+from regem.engine.working_set import Effort
+from regem.regression.criterion import count_slopes
+from regem.regression.held_out import held_out
+from regem.regression.layout import Layout
+from regem.regression.problem import Problem
+from regem.regression.strength import Judged, best_shrunk, denser_if_better
+from regem.regression.task import Solved, Start, Task
+
+# The elastic net's share of l1, as glmnet's `alpha`.
+L1_SHARE = 0.5
+# The number of EM steps between checks of the other columns, once the start is near the answer.
+ROUND_STEPS = 25
+# MCP's thresholds follow the fit, so a slope that it partly shrinks can cycle or creep without end. A run that has not
+# settled in at least this many steps is finished without a penalty on the columns that it has.
+RESTLESS_STEPS = 200
+# A component that spends this share of its rows on coefficients only reproduces them.
+INTERPOLATING = 0.97
+
+
+def under_penalty(problem: Problem, task: Task, start: Start) -> Solved:
+    """The converged fit at the given alpha, at the strength that the data choose, or with no penalty."""
+    tuning, ridge = problem.options.tuning, (1 - L1_SHARE) / L1_SHARE / problem.response_scale
+    if isinstance(tuning, GivenAlpha):
+        return _at_alpha(problem, task, start, tuning, ridge)
+    sparse = _converge(problem, task, problem.strength, start)
+    if not isinstance(tuning, SelfTuned):
+        return sparse
+    while sparse.fit.run.stop is Stop.SATURATED and sparse.strength < problem.strength * problem.n_candidates:
+        # With a handful of rows, each slope that enters lowers the noise level and so lets in the next.
+        sparse = _converge(problem, task, 2 * sparse.strength, start.on(start.columns[:0]))
+    sparse = _empty_if_noise(problem, sparse)
+    if tuning.penalty == "mcp":
+        return sparse
+    if tuning.penalty in ("l1", "elasticnet"):
+        chosen = best_shrunk(Judged.of(sparse), ridge if tuning.penalty == "elasticnet" else 0.0).solved
+    else:
+        chosen = denser_if_better(sparse, ridge if tuning.penalty == "auto" else 0.0)
+    return sparse if chosen is sparse else _converge(problem, chosen.task, chosen.strength, chosen.fit)
+
+
+def _empty_if_noise(problem: Problem, sparse: Solved) -> Solved:
+    """The fit with no slopes, unless some column passes the extended BIC's bar for the first, √(log n + 2 log p).
+
+    One table of pure noise in five has a column that passes the usual strength.
+    """
+    if not sparse.fit.support.size or count_slopes(sparse, sparse.task.model.form.concavity, math.inf):
+        return sparse
+    bar = math.sqrt(math.log(max(sparse.task.rows.total_weight, 1)) + 2 * math.log(problem.n_candidates))
+    strict = _converge(problem, sparse.task, max(bar, sparse.strength), sparse.fit)
+    return sparse if strict.fit.support.size else strict
+
+
+def _at_alpha(problem: Problem, task: Task, start: Start, tuning: GivenAlpha, ridge: float) -> Solved:
+    """The fit whose penalty is glmnet's at λ = alpha. The gates take it as if y had unit variance."""
+    model, elastic = task.model, tuning.penalty == "elasticnet"
+    lambdas = np.full(model.layout.index.shape[0], L1_SHARE if elastic else 1.0)
+    lambdas[model.n_components :] /= problem.response_scale
+    if task.rows.trials is not None:
+        lambdas[: model.n_components] *= np.average(task.rows.trials, weights=task.rows.weights)
+    if not problem.family.has_noise:
+        model = replace(model, noise=None)
+        start = Start(start.columns, start.parameters._replace(noise_std=np.ones(model.n_components)))
+    model = replace(
+        model,
+        layout=Layout.of(problem.options.structure, model.n_components, None),
+        form=Concave() if tuning.penalty == "mcp" else Convex(ridge if elastic else 0.0),
+        unit=FixedLambdas(lambdas),
+    )
+    solved = _converge(problem, task.with_model(model), tuning.alpha, start)
+    if solved.fit.run.stop is Stop.CONVERGED and model.exact and held_out(solved).saturation > INTERPOLATING:
+        return solved._replace(fit=solved.fit.stopped(Stop.SATURATED))
+    return solved
+
+
+def _converge(problem: Problem, task: Task, strength: float, start: Start) -> Solved:
+    options, schedule = problem.options, Schedule.toward(strength)
+    effort = Effort(options.max_iter, options.tol * task.rows.total_weight, ROUND_STEPS)
+    fit = task.grow(start, schedule, effort)
+    follows_fit = isinstance(task.model.unit, StandardErrors) and isinstance(task.model.form, Concave)
+    if follows_fit and fit.run.stop is Stop.ITERATION_LIMIT and options.max_iter >= RESTLESS_STEPS:
+        others_out = np.where(task.model.layout.factors == 0, 0, np.inf)
+        fit = task.with_selection_unpenalised(fit, others_out).run(fit, schedule, effort)
+    return Solved(task, fit, strength)
