@@ -49,10 +49,11 @@ def _as_place(place: Place, data: Dataset, column: str | None) -> str:
 
 def reword(message: BaseException | str, data: Dataset) -> str:
     """An error or a warning of the library, in the terms of the command line and of the user's file."""
-    if not isinstance(message, Message):
+    # A warning of scikit-learn's own category holds the message as its only argument.
+    if not any(isinstance(each, Message) for each in (message, *getattr(message, "args", ()))):
         return str(message)
     text, column = "", None
-    for part in message.args:
+    for part in getattr(message, "args", ()):
         if isinstance(part, Argument):
             role = None if isinstance(part, Setting) else _OPTION_NAMES.get(part.name, part.name)
             words = as_option(part)

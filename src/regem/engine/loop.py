@@ -45,12 +45,12 @@ class Model(Protocol[P]):
 
 
 class Stop(Enum):
-    """Why the loop ended, and what to do about it."""
+    """Why the loop ended."""
 
     CONVERGED = "the strength reached its limit and the likelihood settled"
-    ITERATION_LIMIT = "the limit on iterations came first; raise max_iter, or use a larger alpha"
-    SATURATED = "a component has about as many parameters as rows; use a larger alpha or fewer components"
-    NOT_FINITE = "the likelihood was no longer finite; try another start or a larger alpha"
+    ITERATION_LIMIT = "the limit on iterations came first"
+    SATURATED = "a component has about as many parameters as rows"
+    NOT_FINITE = "the likelihood was no longer finite"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from regem.checks import check_flag, check_number
 from regem.engine.fitted import Fitted
 from regem.engine.loop import Stop
 from regem.engine.tuning import GivenAlpha, SelfTuned, Tuning, Unpenalised
-from regem.errors import Argument, InputError, Setting
+from regem.errors import Argument, InputError, Message, Setting
 from regem.threads import Shared, filters_restored, one_blas_thread
 
 T = TypeVar("T")
@@ -149,8 +149,16 @@ class EMEstimator(BaseEstimator):
         } | ({} if fitted.selection is None else {"selection": fitted.selection})
 
     def _warn_unless_converged(self) -> None:
-        if (stop := self.fitted_.history.stop) is not Stop.CONVERGED:
-            warnings.warn(f"EM did not converge: {stop.value}.", ConvergenceWarning, stacklevel=3)
+        if (stop := self.fitted_.history.stop) is Stop.CONVERGED:
+            return
+        remedy = {
+            Stop.ITERATION_LIMIT: ("raise ", Argument("max_iter")),
+            Stop.SATURATED: ("use fewer components",),
+            Stop.NOT_FINITE: ("try another start",),
+        }[stop]
+        stronger = ("a ", Argument("penalty")) if self.penalty is None else ("a larger ", Argument("alpha"))
+        message = Message(f"EM did not converge: {stop.value}; ", *remedy, ", or use ", *stronger, ".")
+        warnings.warn(ConvergenceWarning(message), stacklevel=3)
 
 
 def unless_auto(option: Any, kind: Callable[[Any], T]) -> T | None:

@@ -19,6 +19,7 @@ from regem.data.block import Block
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.engine.evidence import Weighting
+from regem.errors import FitWarning, Setting
 from regem.estimators.base import EMEstimator, private_generator, unless_auto
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
 from regem.estimators.matrix import validate_matrix
@@ -274,7 +275,9 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         if n_found < self.n_components_:
             cause = "the others hold no row" if self.support_.any() else "no feature tells clusters apart"
             message = f"Found {n_found} of the {self.n_components_} clusters asked for: {cause}."
-            warnings.warn(f"{message} n_components='auto' chooses the number.", UserWarning, stacklevel=3)
+            warnings.warn(
+                FitWarning(f"{message} ", Setting("n_components", "auto"), " chooses the number."), stacklevel=3
+            )
 
 
 def _rows(X: Any, storage: Storage, levels: Levels, covariates: Any, sample_weight: Any, groups: Any) -> Block:

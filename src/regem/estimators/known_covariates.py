@@ -8,6 +8,7 @@ import pandas as pd
 from regem.arrays import Array
 from regem.checks import refuse_rows
 from regem.clustering.fitted import Levels
+from regem.errors import Argument, InputError
 
 # Whole numbers that take few values, each on several rows, are codes such as batch numbers. Giving each value its own
 # effect is right for codes, and loses little if they were amounts after all.
@@ -27,9 +28,10 @@ def learn_levels(covariates: Any, n_rows: int) -> Levels:
     n_terms = len(term_names(levels))
     if n_terms > n_rows / 2:
         widest = max(levels, key=lambda name: len(levels[name] or ()))
-        raise ValueError(
-            f"covariates make {n_terms} terms, too many to estimate from {n_rows} rows. "
-            f"Leave some out, starting with {widest!r}."
+        raise InputError(
+            Argument("covariates"),
+            f" would make {n_terms} terms, too many to estimate from {n_rows} rows. "
+            f"Leave some out, starting with {widest!r}.",
         )
     return levels
 
