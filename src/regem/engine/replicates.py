@@ -30,9 +30,11 @@ def replicate_groups(storage: Storage, rows: Block) -> Array | None:
         return None
     points = storage.take(used, np.linspace(0, storage.shape[1] - 1, width).astype(np.intp))
     observed = np.isfinite(points)
-    points = np.where(observed, points - np.sum(points, axis=0, where=observed) / (observed.sum(axis=0) + 1e-9), 0)
-    points /= np.abs(points).max(axis=0) + 1e-300
-    points = (points / (points.std(axis=0) + 1e-300)).astype(np.float32)
+    points = np.where(observed, points, points[observed.argmax(axis=0), np.arange(width)])
+    points = np.nan_to_num(points, posinf=0, neginf=0) / 2
+    points -= points[0]
+    points /= np.where(points.any(axis=0), np.abs(points).max(axis=0), 1)
+    points = ((points - points.mean(axis=0)) / np.where(points.any(axis=0), points.std(axis=0), 1)).astype(np.float32)
 
     probes = np.unique(np.linspace(0, used.size - 1, PROBES).astype(np.intp))
     nearest, sizes = _neighbours(points, probes)

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.utils import Tags
@@ -196,7 +196,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         self._check_columns_of_init()
         if (found := np.shape(getattr(self.init, "coef_", None))) != (wanted := (self.n_components, *shape)):
             raise InputError(Argument("init"), f" has coefficients of shape {found}, but this fit needs {wanted}.")
-        return self.init.fitted_
+        return cast(FittedLowRank, self.init.fitted_)
 
     def _attributes(self, fitted: Any) -> dict[str, Any]:
         left, values, right = map(list, zip(*map(factorize, fitted.matrices, fitted.ranks), strict=True))

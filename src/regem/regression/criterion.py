@@ -76,7 +76,9 @@ def is_sound(task: Task, fit: Fit) -> bool:
     """Whether the likelihood is finite, every component has enough rows, and none is a spike on a few tied values."""
     counts, nonzero = fit.statistics.counts, fit.parameters.coef[: fit.n_components] != 0
     nonzero[:, 0] = True
-    rows = counts if task.rows.trials is None else counts * task.rows.trials.mean()
+    # A component with no slopes may hold only censored rows.
+    rows = np.where(nonzero[:, 1:].any(axis=1), task.model.informative_rows(fit.parameters, fit.statistics), counts)
+    rows = rows if task.rows.trials is None else rows * task.rows.trials.mean()
     needed = 1 + ROWS_PER_COEFFICIENT * np.vecdot(nonzero, task.model.on(fit.columns).shares)
     if fit.run.stop in (Stop.NOT_FINITE, Stop.SATURATED) or (rows < needed).any():
         return False

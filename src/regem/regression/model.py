@@ -176,6 +176,15 @@ class RegressionMixture:
             information[self.n_components :] /= GATE_BOUND
         return information
 
+    def informative_rows(self, parameters: Parameters, statistics: Statistics) -> Array:
+        """Each component's rows. A censored or coarse value counts only as far as it tells of the noise.
+
+        A row that is predicted far inside its interval costs the slopes nothing, so they could fit the rest exactly.
+        """
+        if self.exact or not parameters.family.location_scale or statistics.noise.missing is not None:
+            return statistics.counts
+        return np.minimum(statistics.counts, statistics.noise.information + EMPTY)
+
     def lambda_weights(self, parameters: Parameters, statistics: Statistics) -> Array:
         """What multiplies each predictor's λ in the log-likelihood: n_k/φ_k for a component, and n for a gate."""
         weights, family = np.full(len(parameters.coef), statistics.units.sum()), parameters.family
@@ -229,7 +238,8 @@ class RegressionMixture:
         noise_std, family = parameters.noise_std, parameters.family
         if self.noise is not None:
             sizes, change = self._degrees_of_freedom(coef, statistics), (curve - 2 * slope)[own] * noise_std**2
-            squares, counts = residual_squares(statistics.noise, statistics.counts, coef[own], sizes, change)
+            counts = self.informative_rows(parameters, statistics)
+            squares, counts = residual_squares(statistics.noise, counts, coef[own], sizes, change)
             if family.has_noise and not self.exact:
                 squares = np.maximum(squares, counts * (STEEPEST_FALL * noise_std) ** 2)
             noise_std = self.noise.step(noise_std, squares, counts, sizes)
