@@ -56,7 +56,7 @@ def test_the_report_opens_in_a_browser(lines, tmp_path):
     assert all(text in seen["text"] for text in ("<script>alert(1)</script>", "<b>x", "</td>", "<b>7", "基因"))
 
 
-def test_a_regression_has_intervals_differences_and_its_wild_row(lines, tmp_path):
+def test_a_regression_has_intervals_differences_and_its_outlier(lines, tmp_path):
     write_report(tmp_path / "report.html", lines.fitted, lines.X, pd.Series(lines.y, name="growth"))
     text, inference = words((tmp_path / "report.html").read_text("utf-8")), lines.inference
     assert "What predicts growth" in text

@@ -55,7 +55,7 @@ def test_names_are_never_read_as_mathematics(lines, ax):
     assert all(f">{name}</text>" in svg.getvalue() for name in [*names[:3], "&lt;b&gt;x"])
 
 
-def test_a_wild_row_does_not_squash_the_fit(lines, ax):
+def test_an_outlier_does_not_squash_the_fit(lines, ax):
     drawn = points(report.plot_fit(lines.fitted, lines.X, lines.y, ax=ax))
     assert len(drawn["Off the scale"]) == 1
     assert ax.get_ylim()[1] < 30

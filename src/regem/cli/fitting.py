@@ -20,8 +20,8 @@ from regem.io.dataset import ARGUMENTS, Dataset, read_for_fitting
 from regem.io.output import check_folder
 from regem.io.recipe import Choices
 from regem.io.source import read_names
-from regem.io.table import counted
 from regem.io.transforms import wants_logarithm
+from regem.summary.words import counted
 
 # The options that pass to an estimator's parameter of the same name, as they are.
 _PASSED = (

@@ -23,7 +23,8 @@ from regem.estimators.regression import SparseRegressionMixture
 from regem.io.dataset import Dataset
 from regem.io.model_file import save
 from regem.io.output import atomic_folder, save_csv
-from regem.report.text import summarize
+from regem.summary import describe
+from regem.summary.text import as_text
 
 # Every file that --out can hold, and how its content starts. Files of earlier releases must go on matching.
 FILES = {
@@ -103,7 +104,7 @@ class Result:
 
     def to_text(self) -> str:
         """The finding, for people."""
-        return summarize(self.fitted, feature_names=self.names, target=self.target or "y", notes=self.data.notes)
+        return as_text(describe(self.fitted.fitted_, self.names, self.target or "y").outline(self.data.notes))
 
     def _infer(self) -> tuple[Inference | None, list[str]]:
         """The coefficients' intervals, or else a sentence on why a model that could have them has none."""

@@ -124,6 +124,7 @@ def fit_clusters(
         standardized=not own_units,
         covariance_type="spherical" if spherical else "diag",
         covariate_levels=options.covariate_levels,
+        shrunk=math.isinf(options.concavity),
     )
 
 

@@ -87,6 +87,8 @@ class FittedClusters(Fitted):
         What the options came to.
     covariate_levels : dict
         The known covariates whose effects were estimated.
+    shrunk : bool
+        Whether a convex penalty pulls the clusters' means together.
     """
 
     mixture: Mixture
@@ -96,6 +98,7 @@ class FittedClusters(Fitted):
     standardized: bool
     covariance_type: str
     covariate_levels: Levels
+    shrunk: bool = False
 
     @property
     def means(self) -> Array:

@@ -1,6 +1,6 @@
 """A fitted mixture of regressions, whether its covariates are columns or matrices."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from regem.engine.evidence import Weighting
 from regem.engine.fitted import Fitted
 from regem.engine.outliers import Background
 from regem.engine.predictive import Predictive
+from regem.engine.tally import Tally
 from regem.families import Family
 
 
@@ -37,6 +38,8 @@ class FittedMixture(Fitted):
         Whether the training rows had an offset.
     level_names : tuple of str or None
         If y was given as text or categories, the names of the values 0, 1, ... that stand for them.
+    tally : Tally
+        What a summary says of the training rows' responses.
     """
 
     family: Family
@@ -49,6 +52,7 @@ class FittedMixture(Fitted):
     weighting: Weighting = Weighting.RELATIVE
     has_offset: bool = False
     level_names: tuple[str, ...] | None = None
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def gated(self) -> bool:
@@ -74,10 +78,12 @@ class FittedMixture(Fitted):
         """The fit with its labels, outliers and log-likelihood from a last E-step on the training rows."""
         predictive, rows = self.predictive(storage, rows), self.as_in_the_fit(rows)
         probabilities, outlying = predictive.posterior(rows)
+        labels, outliers = probabilities.argmax(axis=0), outlying > 0.5
         return replace(
             self,
-            labels=probabilities.argmax(axis=0),
-            outliers=outlying > 0.5,
+            labels=labels,
+            outliers=outliers,
+            tally=Tally.of(rows, labels, outliers),
             log_likelihood=predictive.log_likelihood(rows),
             has_offset=rows.offset is not None,
         )

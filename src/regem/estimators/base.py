@@ -10,12 +10,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from regem.checks import check_flag, check_number
 from regem.engine.fitted import Fitted
 from regem.engine.loop import Stop
 from regem.engine.tuning import GivenAlpha, SelfTuned, Tuning, Unpenalised
 from regem.errors import Argument, InputError, Message, Setting
+from regem.summary import Description, describe
+from regem.summary.text import as_text
 from regem.threads import Shared, filters_restored, one_blas_thread
 
 T = TypeVar("T")
@@ -51,9 +54,7 @@ class EMEstimator(BaseEstimator):
         target : str, default="y"
             What to call the response.
         """
-        from regem.report.text import summarize  # The report is built on the estimators, and loads only when asked.
-
-        return summarize(self, feature_names, target)
+        return as_text(description_of(self, feature_names, target).outline())
 
     @contextmanager
     def _fitting(self) -> Iterator[np.random.Generator]:
@@ -159,6 +160,15 @@ class EMEstimator(BaseEstimator):
         stronger = ("a ", Argument("penalty")) if self.penalty is None else ("a larger ", Argument("alpha"))
         message = Message(f"EM did not converge: {stop.value}; ", *remedy, ", or use ", *stronger, ".")
         warnings.warn(ConvergenceWarning(message), stacklevel=3)
+
+
+def description_of(
+    estimator: EMEstimator, feature_names: Sequence[str] | None = None, target: str = "y"
+) -> Description[Any]:
+    """The description of an estimator's fitted value. Columns have the given names, or those of the training frame."""
+    check_is_fitted(estimator)
+    names = getattr(estimator, "feature_names_in_", None) if feature_names is None else feature_names
+    return describe(estimator.fitted_, names, target)
 
 
 def unless_auto(option: Any, kind: Callable[[Any], T]) -> T | None:

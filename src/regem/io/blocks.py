@@ -11,7 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from regem.errors import InputError
-from regem.io.table import Table, counted, quoted
+from regem.io.table import Table, quoted
+from regem.summary.words import counted
 
 _SEPARATOR = re.compile(r"[ _.:|-]+")
 # These words tell 'A_counts' and 'A_TPM', which measure one sample twice, from the samples 'A_before' and 'A_after'.

@@ -20,7 +20,8 @@ from regem.io.layout import ReadOptions
 from regem.io.partitions import Partitions, with_all_levels
 from regem.io.recipe import Choices, Recipe, describe, learn_recipe
 from regem.io.source import Source, read_source, with_samples
-from regem.io.table import Table, counted, quoted, select
+from regem.io.table import Table, quoted, select
+from regem.summary.words import counted
 
 # The argument of `fit` that each role fills.
 ARGUMENTS = {"weights": "sample_weight", "groups": "groups", "trials": "trials", "offset": "offset"}

@@ -17,7 +17,8 @@ from regem.errors import InputError
 from regem.io import limits
 from regem.io.layout import HEAD_ROWS, ReadOptions, find_header, numbers_in, table_from_cells
 from regem.io.numbers import occurs
-from regem.io.table import Table, counted
+from regem.io.table import Table
+from regem.summary.words import counted
 
 # Where two split the rows equally well the earlier is taken: in "1,5;2,5" the comma is a decimal mark.
 DELIMITERS = "\t;,| "

@@ -79,4 +79,5 @@ def _clusters(old: Any) -> FittedClusters:
         standardized=old.standardize_,
         covariance_type=old.covariance_type_,
         covariate_levels=old.covariate_levels_,
+        shrunk=old.penalty in ("group", "l1"),
     )

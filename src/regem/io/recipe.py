@@ -11,8 +11,9 @@ from regem.errors import InputError
 from regem.io.encoding import MISSING_LEVEL, NOT_NUMBERS_ADVICE, Encoding, labels, level_codes, numbers
 from regem.io.identifiers import find_identifiers, holds_measurements, names_features
 from regem.io.source import Source
-from regem.io.table import LISTED_NAMES, Table, counted, quoted, select
+from regem.io.table import LISTED_NAMES, Table, quoted, select
 from regem.io.transforms import transform
+from regem.summary.words import counted
 
 
 @dataclass(frozen=True)

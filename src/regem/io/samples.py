@@ -10,7 +10,8 @@ import numpy as np
 
 from regem.errors import InputError
 from regem.io.identifiers import find_identifiers
-from regem.io.table import Table, counted, quoted
+from regem.io.table import Table, quoted
+from regem.summary.words import counted
 
 _ALIGNMENT_FILE = re.compile(r".*[/\\]|\.(bam|sam|cram)$", re.IGNORECASE)
 # R puts an X before a name that starts with a digit, and spreadsheets drop leading zeros and add ".0".

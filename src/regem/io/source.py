@@ -22,7 +22,8 @@ from regem.io.identifiers import with_serial_numbers
 from regem.io.layout import ReadOptions
 from regem.io.samples import joined
 from regem.io.summaries import without_subheadings, without_summaries
-from regem.io.table import Table, counted, select, unique_names
+from regem.io.table import Table, select, unique_names
+from regem.summary.words import counted
 
 # Formats that users bring, and that would otherwise be taken for text in a wrong encoding.
 FOREIGN_SUFFIXES = (

@@ -16,6 +16,7 @@ import numpy as np
 
 from regem.errors import InputError
 from regem.io import limits
+from regem.summary.words import counted
 
 # How many names a message lists before it counts the rest.
 LISTED_NAMES = 5
@@ -39,11 +40,6 @@ def quoted(names: Iterable[str]) -> str:
     names = list(names)
     shown = ", ".join(repr(str(name)[:QUOTED_CHARACTERS]) for name in names[:LISTED_NAMES])
     return shown if len(names) <= LISTED_NAMES else f"{shown} and {len(names) - LISTED_NAMES:,} more"
-
-
-def counted(count: int, noun: str) -> str:
-    """'1 row', '2 rows'."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def tidy(text: str) -> str:

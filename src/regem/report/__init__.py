@@ -1,6 +1,6 @@
-"""Summaries, plots and the HTML report of a fit.
+"""Plots and the HTML report of a fit.
 
-The names are imported on first use, so that a text summary does not wait for Matplotlib.
+The names are imported on first use, so that only they wait for Matplotlib.
 """
 
 from typing import TYPE_CHECKING

@@ -6,16 +6,18 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from sklearn.utils.validation import check_is_fitted
 
 import regem
 from regem.checks import check_choice
+from regem.estimators.base import EMEstimator, description_of
+from regem.estimators.inference import Inference
 from regem.io.output import atomic_file
-from regem.report import facts
+from regem.regression.fitted import FittedRegression
 from regem.report.chapters import certainty, chapters
-from regem.report.outline import outline
 from regem.report.plots.style import colour
 from regem.report.rows import Rows
-from regem.report.words import LONGEST_TEXT, shown
+from regem.summary.words import LONGEST_TEXT, shown
 
 _TEMPLATES = Environment(
     loader=PackageLoader("regem.report", "."),
@@ -28,7 +30,7 @@ _TEMPLATES = Environment(
 
 def write_report(
     path: str | os.PathLike[str],
-    fitted: Any,
+    fitted: EMEstimator,
     X: Any,
     y: Any = None,
     *,
@@ -59,6 +61,7 @@ def write_report(
     **row_arguments
         `sample_weight`, `groups`, `trials`, `offset` or `covariates`, as in `fit`.
     """
+    check_is_fitted(fitted)
     notes: list[str] = []
     if isinstance(inference, str):
         check_choice("inference", inference, ("auto", None))
@@ -79,9 +82,9 @@ def write_report(
         staged.write_text(html, encoding="utf-8")
 
 
-def _inference(fitted: Any, X: Any, y: Any, row_arguments: dict[str, Any]) -> tuple[Any, list[str]]:
+def _inference(fitted: EMEstimator, X: Any, y: Any, row_arguments: dict[str, Any]) -> tuple[Any, list[str]]:
     """The intervals of a sparse regression, or a note of why it has none."""
-    if facts.is_clustering(fitted) or facts.has_matrices(fitted):
+    if not isinstance(fitted.fitted_, FittedRegression):
         return None, []
     try:
         return regem.infer(fitted, X, y, **row_arguments), []
@@ -90,7 +93,7 @@ def _inference(fitted: Any, X: Any, y: Any, row_arguments: dict[str, Any]) -> tu
 
 
 def render(
-    fitted: Any,
+    fitted: EMEstimator,
     X: Any,
     y: Any = None,
     *,
@@ -101,21 +104,21 @@ def render(
     notes: Sequence[str] = (),
     warnings: Sequence[str] = (),
     annotations: Any = None,
-    inference: Any = None,
+    inference: Inference | None = None,
 ) -> str:
     """The report's HTML. `notes` say how the table was prepared, and `warnings` are those that the fit gave."""
+    fit = description_of(fitted, feature_names, target)
     rows = Rows.read(fitted, X, y, dict(row_arguments or {}))
-    if rows.labels.size != fitted.outliers_.size:
+    if rows.labels.size != fit.fitted.outliers.size:
         raise ValueError(
-            f"The report describes the {fitted.outliers_.size:,} training rows, but X has {rows.labels.size:,}."
+            f"The report describes the {fit.fitted.outliers.size:,} training rows, but X has {rows.labels.size:,}."
         )
-    content, names = outline(fitted, feature_names, target, notes), facts.names_of(fitted, feature_names)
-    rows = rows._replace(wild=fitted.outliers_)
+    content, rows = fit.outline(notes), rows._replace(outliers=fit.fitted.outliers)
     return _TEMPLATES.get_template("page.html").render(
         title=shown(title, LONGEST_TEXT),
         outline=content,
-        certainty=certainty(fitted, inference),
-        chapters=chapters(fitted, rows, content, names, shown(target), inference, annotations),
+        certainty=certainty(fit, inference),
+        chapters=chapters(fit, rows, content, inference, annotations),
         warnings=warnings,
         colour=colour,
         model=type(fitted).__name__,

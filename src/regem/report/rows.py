@@ -8,9 +8,11 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.storage import Storage
+from regem.estimators.base import EMEstimator
+from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.matrix import validate_matrix
+from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.validation import RowArguments, validate_response
-from regem.report import facts
 
 
 class Rows(NamedTuple):
@@ -24,41 +26,41 @@ class Rows(NamedTuple):
     arguments: dict[str, Any]
     probabilities: Array
     labels: Array
-    wild: Array
+    outliers: Array
     observed: Array
     expected: Array
 
     @classmethod
-    def read(cls, fitted: Any, X: Any, y: Any, arguments: dict[str, Any]) -> "Rows":
-        """Apply a fit to rows, given what its `fit` took besides X and y. No row is marked as wild."""
+    def read(cls, estimator: EMEstimator, X: Any, y: Any, arguments: dict[str, Any]) -> "Rows":
+        """Apply a fit to rows, given what its `fit` took besides X and y. No row is marked as an outlier."""
         given = {name: values for name, values in arguments.items() if values is not None}
-        if facts.is_clustering(fitted):
+        if isinstance(estimator, SparseGaussianMixture):
             given.pop("sample_weight", None)
-            probabilities, observed, means = fitted.predict_proba(X, **given), np.empty(0), None
+            probabilities, observed, means = estimator.predict_proba(X, **given), np.empty(0), None
         else:
-            probabilities, observed, means = _regression(fitted, X, y, given)
-        owners = facts.originals(fitted)
+            probabilities, observed, means = _regression(estimator, X, y, given)
+        owners = estimator.fitted_.originals
         probabilities = probabilities @ np.eye(owners.size)[owners]
         labels = probabilities.argmax(axis=1)
         expected = observed if means is None else means[np.arange(labels.size), labels]
-        storage = cache(partial(validate_matrix, fitted, X, reset=False))
+        storage = cache(partial(validate_matrix, estimator, X, reset=False))
         return cls(storage, given, probabilities, labels, np.zeros(labels.size, dtype=bool), observed, expected)
 
     def sample(self, most: int) -> Array:
         """About `most` of the rows, in order: the same share of each component, but all of a small one's."""
         shuffled = np.random.default_rng(0).permutation(self.labels.size)
-        strata = np.where(self.wild, -1, self.labels)[shuffled]
+        strata = np.where(self.outliers, -1, self.labels)[shuffled]
         members = [shuffled[strata == stratum] for stratum in np.unique(strata)]
         least = most // (4 * len(members))
         return np.sort(np.concatenate([own[: max(least, most * own.size // strata.size)] for own in members]))
 
 
-def _regression(fitted: Any, X: Any, y: Any, arguments: dict[str, Any]) -> tuple[Array, Array, Array]:
+def _regression(estimator: EMEstimator, X: Any, y: Any, arguments: dict[str, Any]) -> tuple[Array, Array, Array]:
     """The probabilities, the response, and each component's mean."""
     exposure = {name: arguments[name] for name in ("trials", "offset") if name in arguments}
-    is_mixture = hasattr(fitted, "posterior")
-    means = fitted.predict_components(X, **exposure) if is_mixture else fitted.predict(X, **exposure)[:, None]
-    block = validate_response(X, len(means), y, RowArguments(**exposure), fitted.fitted_.level_names)
-    probabilities = fitted.posterior(X, y, **arguments) if means.shape[1] > 1 else np.ones_like(means)
+    is_mixture = isinstance(estimator, RegressionMixtureEstimator)
+    means = estimator.predict_components(X, **exposure) if is_mixture else estimator.predict(X, **exposure)[:, None]
+    block = validate_response(X, len(means), y, RowArguments(**exposure), estimator.fitted_.level_names)
+    probabilities = estimator.posterior(X, y, **arguments) if means.shape[1] > 1 else np.ones_like(means)
     trials = np.ones(len(means)) if block.trials is None else np.where(block.trials > 0, block.trials, np.nan)
     return probabilities, block.y / trials, means / trials[:, None]

@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from regem.arrays import Array
-from regem.report import facts
+from regem.estimators.inference import Inference
 from regem.report.rows import Rows
-from regem.report.words import Table, number, shown, side_by_side
+from regem.summary.base import Description, leading
+from regem.summary.mixture import MixtureDescription
+from regem.summary.regression import RegressionDescription
+from regem.summary.words import Table, number, shown, side_by_side
 
 # A table lists at most this many coefficients of a component, or rows of the data.
 MOST_COEFFICIENTS = 25
@@ -31,7 +34,7 @@ def _probability(value: float) -> str:
     )
 
 
-def _tests(inference: Any, k: int, columns: Array) -> Table:
+def _tests(inference: Inference, k: int, columns: Array) -> Table:
     """The estimate, interval, p and q of some columns of component k."""
     fields = (inference.estimate, inference.lower, inference.upper, inference.p_value, inference.q_value)
     rows = [
@@ -47,30 +50,30 @@ def _tests(inference: Any, k: int, columns: Array) -> Table:
     return Table(["debiased", f"{100 * inference.level:g}% interval", "p", "q"], rows)
 
 
-def discoveries(inference: Any) -> Array:
+def discoveries(inference: Inference) -> Array:
     """The estimates, of shape (K, p), with 0 for those that are not significant."""
     return np.atleast_2d(np.where(inference.q_value < DISCOVERY_RATE, inference.estimate, 0))
 
 
-def intervals(fitted: Any, inference: Any, names: list[str], k: int) -> Table:
+def intervals(fit: RegressionDescription, inference: Inference, k: int) -> Table:
     """Component k's significant columns and then its other selected ones, each by falling effect."""
-    slopes, significant = facts.slopes(fitted)[k], discoveries(inference)[k]
-    effects = np.where(slopes != 0, slopes, significant) * facts.column_spreads(fitted)
-    columns = facts.leading(np.abs(effects), effects.size)
+    slopes, significant = fit.slopes[k], discoveries(inference)[k]
+    effects = np.where(slopes != 0, slopes, significant) * fit.spreads
+    columns = leading(np.abs(effects), effects.size)
     columns = columns[np.argsort(significant[columns] == 0, kind="stable")][:MOST_COEFFICIENTS]
     header, tests = _tests(inference, k, columns)
     rows = [
-        [names[j], number(slopes[j], True) if slopes[j] else "not selected", *cells]
+        [fit.names[j], number(slopes[j], True) if slopes[j] else "not selected", *cells]
         for j, cells in zip(columns, tests, strict=True)
     ]
     return Table(["column", "coefficient", *header], rows)
 
 
-def differences(fitted: Any, difference: Any, names: list[str]) -> Table:
+def differences(fit: RegressionDescription, difference: Inference) -> Table:
     """The significant differences between two components' coefficients, by falling effect."""
-    columns = facts.leading(np.abs(discoveries(difference)[0]) * facts.column_spreads(fitted), MOST_COEFFICIENTS)
+    columns = leading(np.abs(discoveries(difference)[0]) * fit.spreads, MOST_COEFFICIENTS)
     header, tests = _tests(difference, 0, columns)
-    rows = [[names[j], *cells] for j, cells in zip(columns, tests, strict=True)]
+    rows = [[fit.names[j], *cells] for j, cells in zip(columns, tests, strict=True)]
     return Table(["column", "difference", *header[1:]], rows)
 
 
@@ -87,9 +90,9 @@ def _cell(value: Any) -> str:
     return "(missing)" if pd.isna(value) or value == "" else shown(value)
 
 
-def cross_tables(fitted: Any, rows: Rows, annotations: dict[str, pd.Series]) -> Iterator[Table]:
+def cross_tables(fit: Description[Any], rows: Rows, annotations: dict[str, pd.Series]) -> Iterator[Table]:
     """For each annotation that groups the rows, its values counted in each component."""
-    components, noun = facts.components(fitted), facts.noun(fitted)
+    components, noun = fit.components, fit.noun
     for name, values in annotations.items():
         codes, levels = pd.factorize(values, use_na_sentinel=False)
         if 1 < len(levels) <= min(MOST_LEVELS, values.size / 2):
@@ -100,18 +103,18 @@ def cross_tables(fitted: Any, rows: Rows, annotations: dict[str, pd.Series]) -> 
             yield Table([name, *(f"{noun} {k + 1}" for k in components)], body)
 
 
-def row_table(fitted: Any, rows: Rows, which: Array, annotations: dict[str, pd.Series], target: str) -> Table:
+def row_table(fit: Description[Any], rows: Rows, which: Array, annotations: dict[str, pd.Series]) -> Table:
     """The first of the given rows, under their identifiers or else their numbers."""
     which = which[:MOST_ROWS]
     identifiers = [(name, values) for name, values in annotations.items() if values.is_unique][:2]
     columns = [(name, list(map(_cell, values.iloc[which]))) for name, values in identifiers]
     columns = columns or [("row (from 1)", [f"{i + 1:,}" for i in which])]
-    if len(facts.components(fitted)) > 1:
-        columns.append((facts.noun(fitted), [str(k + 1) for k in rows.labels[which]]))
-        if not rows.wild[which].all():
+    if fit.has_groups:
+        columns.append((fit.noun, [str(k + 1) for k in rows.labels[which]]))
+        if not rows.outliers[which].all():
             columns.append(("probability", [f"{own.max():.2f}" for own in rows.probabilities[which]]))
-    if not facts.is_clustering(fitted):
-        response = target + (" (proportion)" if "trials" in rows.arguments else "")
+    if isinstance(fit, MixtureDescription):
+        response = fit.target + (" (proportion)" if "trials" in rows.arguments else "")
         columns.append((response, list(map(number, rows.observed[which]))))
         columns.append(("fitted", list(map(number, rows.expected[which]))))
     header, cells = zip(*columns, strict=True)

@@ -10,10 +10,12 @@ from sklearn.utils.extmath import randomized_svd
 
 from regem.arrays import Array
 from regem.checks import check_number
+from regem.estimators.base import EMEstimator, description_of
 from regem.estimators.known_covariates import encode_covariates
-from regem.report import facts
 from regem.report.plots import style
 from regem.report.rows import Rows
+from regem.summary.base import leading
+from regem.summary.clusters import ClusterDescription
 
 # The plane is made of at most this many features, the most important ones.
 MOST_PROJECTED = 500
@@ -29,11 +31,12 @@ MOST_MARKERS = 30
 ROW_HEIGHT = 0.17
 
 
-def plot_clusters(fitted: Any, X: Any, *, ax: Axes | None = None, **row_arguments: Any) -> Axes:
+def plot_clusters(fitted: EMEstimator, X: Any, *, ax: Axes | None = None, **row_arguments: Any) -> Axes:
     """Plot the rows in the plane that best separates the clusters' means.
 
     Two clusters give one such axis, and the other is the leading principal component of what is left. With no
-    clusters, both are principal components. Known covariates are taken out, and a hole is put at its column's mean.
+    clusters, both are principal components. Known covariates are taken out, and a missing value is put at its
+    column's mean.
 
     Parameters
     ----------
@@ -43,11 +46,11 @@ def plot_clusters(fitted: Any, X: Any, *, ax: Axes | None = None, **row_argument
     **row_arguments
         `covariates` and `groups`, as in `fit`.
     """
-    return draw_clusters(fitted, _read(fitted, X, row_arguments, "plot_clusters"), ax)
+    return draw_clusters(_clusters(fitted), Rows.read(fitted, X, None, row_arguments), ax)
 
 
 def plot_markers(
-    fitted: Any,
+    fitted: EMEstimator,
     X: Any,
     *,
     feature_names: Sequence[str] | None = None,
@@ -57,7 +60,7 @@ def plot_markers(
 ) -> Axes:
     """Plot a heat map of the marker features, with the rows side by side in their clusters.
 
-    Known covariates are taken out, each feature is standardised over all rows, and holes are grey.
+    Known covariates are taken out, each feature is standardised over all rows, and missing values are grey.
 
     Parameters
     ----------
@@ -71,63 +74,62 @@ def plot_markers(
         `covariates` and `groups`, as in `fit`.
     """
     check_number("max_features", max_features, 1, integer=True)
-    rows = _read(fitted, X, row_arguments, "plot_markers")
-    return draw_markers(fitted, rows, facts.names_of(fitted, feature_names), max_features, ax)
+    return draw_markers(_clusters(fitted, feature_names), Rows.read(fitted, X, None, row_arguments), max_features, ax)
 
 
-def _read(fitted: Any, X: Any, arguments: dict[str, Any], plot: str) -> Rows:
-    if not facts.is_clustering(fitted):
-        raise TypeError(f"{plot} shows a SparseGaussianMixture, not a {type(fitted).__name__}.")
-    return Rows.read(fitted, X, None, arguments)
+def _clusters(fitted: EMEstimator, feature_names: Sequence[str] | None = None) -> ClusterDescription:
+    if not isinstance(fit := description_of(fitted, feature_names), ClusterDescription):
+        raise TypeError(f"This plot shows a SparseGaussianMixture, not a {type(fitted).__name__}.")
+    return fit
 
 
-def _deviations(fitted: Any, rows: Rows, sample: Array, columns: Array) -> Array:
+def _deviations(fit: ClusterDescription, rows: Rows, sample: Array, columns: Array) -> Array:
     """Entries of X, less their columns' means and the effects of the known covariates."""
-    known = encode_covariates(rows.arguments.get("covariates"), fitted.covariate_levels_, rows.labels.size)[sample]
-    effects = (known - fitted.covariate_means_) @ fitted.covariate_effects_[:, columns]
-    return rows.storage().take(sample, columns) - fitted.weights_ @ fitted.means_[:, columns] - effects
+    known = encode_covariates(rows.arguments.get("covariates"), fit.fitted.covariate_levels, rows.labels.size)[sample]
+    effects = (known - fit.fitted.mixture.covariate_means) @ fit.fitted.mixture.effects[:, columns]
+    return rows.storage().take(sample, columns) - fit.fitted.weights @ fit.fitted.means[:, columns] - effects
 
 
-def _plane(fitted: Any, deviations: Array, columns: Array) -> tuple[Array, int]:
+def _plane(fit: ClusterDescription, deviations: Array, columns: Array) -> tuple[Array, int]:
     """Fisher's discriminant coordinates (n, 2), and how many of the two the clusters' means give.
 
     They are the principal axes of the means after whitening by Σ^-½, where Σ = I + ΛᵀΛ on columns of unit noise.
     """
-    noise = np.sqrt(fitted.variances_[columns])
+    noise = np.sqrt(fit.fitted.mixture.variances[columns])
     values = np.nan_to_num(deviations / noise)
-    means = (fitted.means_ - fitted.weights_ @ fitted.means_)[:, columns] / noise
+    means = (fit.fitted.means - fit.fitted.weights @ fit.fitted.means)[:, columns] / noise
     axes = np.empty((0, columns.size))
-    if fitted.support_.any():
-        _, sizes, factors = np.linalg.svd(fitted.loadings_[:, columns] / noise, full_matrices=False)
+    if fit.fitted.support.any():
+        _, sizes, factors = np.linalg.svd(fit.fitted.mixture.loadings[:, columns] / noise, full_matrices=False)
         excess = (1 - 1 / np.sqrt(1 + sizes**2))[:, None] * factors
         values, means = (part - part @ factors.T @ excess for part in (values, means))
-        _, spreads, axes = np.linalg.svd(np.sqrt(fitted.weights_)[:, None] * means, full_matrices=False)
+        _, spreads, axes = np.linalg.svd(np.sqrt(fit.fitted.weights)[:, None] * means, full_matrices=False)
         axes = axes[spreads > LEAST_SPREAD * spreads[0]][:2]
         axes *= np.where(axes @ means[0] > 0, -1, 1)[:, None]
     points = values @ axes.T
     if len(axes) == 2:
         return points, 2
     rest = values - points @ axes
-    # Clipping keeps a wild row from becoming an axis.
+    # Clipping keeps an outlier from becoming an axis.
     bound = np.quantile(np.abs(rest), 1 - style.TAIL)
     principal = randomized_svd(rest.clip(-bound, bound), 2, n_iter=3, random_state=0)[2]
     return np.column_stack([points, rest @ principal.T])[:, :2], len(axes)
 
 
-def draw_clusters(fitted: Any, rows: Rows, ax: Axes | None) -> Axes:
-    varies = fitted.variances_ > 0
-    relevance = fitted.feature_importances_ if fitted.support_.any() else facts.column_spreads(fitted)
-    columns, sample = facts.leading(relevance * varies, MOST_PROJECTED), rows.sample(style.MOST_POINTS)
+def draw_clusters(fit: ClusterDescription, rows: Rows, ax: Axes | None) -> Axes:
+    varies = fit.fitted.mixture.variances > 0
+    relevance = fit.fitted.importances if fit.fitted.support.any() else fit.spreads
+    columns, sample = leading(relevance * varies, MOST_PROJECTED), rows.sample(style.MOST_POINTS)
     if not columns.size:
         return style.say(style.axes_for(ax, 1), "Every feature is constant.")
-    ax, deviations = style.axes_for(ax), _deviations(fitted, rows, sample, columns)
-    points, n_separating = _plane(fitted, deviations, columns)
+    ax, deviations = style.axes_for(ax), _deviations(fit, rows, sample, columns)
+    points, n_separating = _plane(fit, deviations, columns)
     across = "Principal component 1" if n_separating == 0 else "Separating axis 1"
     up = ("Principal component 2", "Largest remaining variation", "Separating axis 2")[n_separating]
     if columns.size == 1:
         points, up = np.column_stack([points[:, 0], sample + 1]), "Row"
-    style.scatter(ax, fitted, points, rows.labels[sample], rows.wild[sample])
-    if fitted.support_.any() and fitted.n_components_ > MOST_UNNUMBERED:
+    style.scatter(ax, fit, points, rows.labels[sample], rows.outliers[sample])
+    if fit.fitted.support.any() and fit.fitted.n_components > MOST_UNNUMBERED:
         disc = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "alpha": 0.85}
         for k in np.unique(rows.labels[sample]):
             centre = np.median(points[rows.labels[sample] == k], axis=0)
@@ -136,18 +138,16 @@ def draw_clusters(fitted: Any, rows: Rows, ax: Axes | None) -> Axes:
     return ax
 
 
-def draw_markers(fitted: Any, rows: Rows, names: list[str], max_features: int, ax: Axes | None) -> Axes:
-    if not fitted.support_.any() or fitted.n_components_ == 1:
+def draw_markers(fit: ClusterDescription, rows: Rows, max_features: int, ax: Axes | None) -> Axes:
+    if not fit.has_groups:
         return style.say(style.axes_for(ax, 1), "No feature sets groups of rows apart.")
-    contrasts = facts.contrasts(fitted)
-    columns = facts.in_turns(contrasts, max_features)
+    contrasts = fit.contrasts
+    columns = style.in_turns(contrasts, max_features)
     columns = columns[np.argsort(contrasts[:, columns].argmax(axis=0), kind="stable")]
     sample = rows.sample(MOST_HEAT_ROWS)
     order = np.argsort(rows.labels[sample], kind="stable")
-    between = fitted.weights_ @ (fitted.means_ - fitted.weights_ @ fitted.means_)[:, columns] ** 2
-    scores = _deviations(fitted, rows, sample, columns)[order] / np.sqrt(
-        between + facts.column_spreads(fitted)[columns] ** 2
-    )
+    between = fit.fitted.weights @ (fit.fitted.means - fit.fitted.weights @ fit.fitted.means)[:, columns] ** 2
+    scores = _deviations(fit, rows, sample, columns)[order] / np.sqrt(between + fit.spreads[columns] ** 2)
     ax = style.axes_for(ax, max(1.6, 0.4 + ROW_HEIGHT * columns.size))
     image = ax.imshow(
         scores.T,
@@ -164,7 +164,7 @@ def draw_markers(fitted: Any, rows: Rows, names: list[str], max_features: int, a
     band: dict[str, Any] = {"linewidth": 6, "transform": ax.get_xaxis_transform(), "clip_on": False, "capstyle": "butt"}
     ax.hlines(np.zeros(present.size), ends - counts, ends, colours, zorder=3, **band)
     ax.set_xticks(ends - counts / 2, present + 1)
-    ax.set_yticks(range(columns.size), style.labels(names, columns), fontsize="small")
+    ax.set_yticks(range(columns.size), style.labels(fit.names, columns), fontsize="small")
     ax.tick_params(length=0, pad=6)
     ax.spines[:].set_visible(False)
     ax.set_xlabel("Rows, by cluster")

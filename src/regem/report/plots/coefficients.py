@@ -1,15 +1,18 @@
 """A regression's coefficients: with intervals for a table, and as a picture for a matrix."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from regem.arrays import Array
 from regem.checks import check_number
-from regem.report import facts
+from regem.estimators.base import EMEstimator, description_of
+from regem.estimators.inference import Inference
 from regem.report.plots import style
+from regem.summary.clusters import ClusterDescription
+from regem.summary.low_rank import LowRankDescription
+from regem.summary.regression import RegressionDescription
 
 # The plot shows this many columns unless it is told otherwise.
 MOST_COLUMNS = 20
@@ -22,8 +25,8 @@ MOST_OBLONG = 4
 
 
 def plot_coefficients(
-    fitted: Any,
-    inference: Any = None,
+    fitted: EMEstimator,
+    inference: Inference | None = None,
     *,
     feature_names: Sequence[str] | None = None,
     max_features: int = MOST_COLUMNS,
@@ -45,24 +48,35 @@ def plot_coefficients(
     ax : Axes, optional
         By default those of a new figure.
     """
-    if facts.is_clustering(fitted) or facts.has_matrices(fitted):
-        other = "plot_markers" if facts.is_clustering(fitted) else "plot_matrix"
+    fit = description_of(fitted, feature_names)
+    if not isinstance(fit, RegressionDescription):
+        other = "plot_markers" if isinstance(fit, ClusterDescription) else "plot_matrix"
         raise TypeError(f"plot_coefficients does not show a {type(fitted).__name__}. Use {other}.")
     check_number("max_features", max_features, 1, integer=True)
-    if inference is not None and np.shape(inference.lower) != fitted.coef_.shape:
-        raise ValueError(f"inference has shape {np.shape(inference.lower)}, but coef_ has {fitted.coef_.shape}.")
-    names, components = facts.names_of(fitted, feature_names), facts.components(fitted)
-    columns = leading_columns(fitted, max_features)
+    if inference is not None and np.atleast_2d(inference.lower).shape != fit.slopes.shape:
+        raise ValueError(f"inference has shape {np.shape(inference.lower)}, but the slopes have {fit.slopes.shape}.")
+    return draw_coefficients(fit, inference, ax, max_features, per_sd)
+
+
+def draw_coefficients(
+    fit: RegressionDescription,
+    inference: Inference | None,
+    ax: Axes | None,
+    max_features: int = MOST_COLUMNS,
+    per_sd: bool = True,
+) -> Axes:
+    names, components = fit.names, fit.components
+    columns = leading_columns(fit, max_features)
     if not columns.size:
         return style.say(style.axes_for(ax, 1), "No column was selected.")
-    units = facts.column_spreads(fitted)[columns] if per_sd else 1.0
-    values = (facts.slopes(fitted)[:, columns] * units)[components]
+    units = fit.spreads[columns] if per_sd else 1.0
+    values = (fit.slopes[:, columns] * units)[components]
     drawn = (values != 0) | (inference is not None and len(components) <= MOST_WITH_ZEROS)
     crowd = drawn.sum(axis=0)
     places = np.arange(columns.size) + 0.7 * (drawn.cumsum(axis=0) - (crowd + 1) / 2) / crowd.max()
     ax = style.axes_for(ax, 0.5 + columns.size * (ROW_HEIGHT + POINT_HEIGHT * crowd.max()))
     for k, own, place in zip(components, values, places, strict=True):
-        label = style.title_of(fitted, k) if len(components) > 1 else None
+        label = fit.label(k) if len(components) > 1 else None
         ax.plot(own[own != 0], place[own != 0], label=label, markersize=5.5, zorder=3, **style.look(k))
     if inference is not None:
         ends = np.reshape([inference.lower, inference.upper], (2, -1, len(names)))[:, components][..., columns] * units
@@ -79,8 +93,8 @@ def plot_coefficients(
     return ax
 
 
-def leading_columns(fitted: Any, most: int) -> Array:
-    return facts.in_turns(np.abs(facts.effects(fitted)), most)
+def leading_columns(fit: RegressionDescription, most: int) -> Array:
+    return style.in_turns(np.abs(fit.effects), most)
 
 
 def _intervals(ax: Axes, components: list[int], ends: Array, places: Array, unselected: Array) -> None:
@@ -92,7 +106,7 @@ def _intervals(ax: Axes, components: list[int], ends: Array, places: Array, unse
         ax.hlines(place[endless], 0, 1, style.colour(k), "dotted", transform=ax.get_yaxis_transform())
 
 
-def plot_matrix(fitted: Any, component: int = 0, *, ax: Axes | None = None) -> Axes:
+def plot_matrix(fitted: EMEstimator, component: int = 0, *, ax: Axes | None = None) -> Axes:
     """Plot one component's coefficient matrix, on a colour scale that all components share.
 
     Parameters
@@ -102,13 +116,17 @@ def plot_matrix(fitted: Any, component: int = 0, *, ax: Axes | None = None) -> A
         Its position in `coef_`. The plot counts components, rows and columns from 1.
     ax : Axes, optional
     """
-    if facts.is_clustering(fitted) or not facts.has_matrices(fitted):
+    if not isinstance(fit := description_of(fitted), LowRankDescription):
         raise TypeError(f"plot_matrix shows a LowRankRegressionMixture, not a {type(fitted).__name__}.")
-    check_number("component", component, 0, fitted.n_components_ - 1, integer=True)
-    (height, width), reach = fitted.shape_, np.abs(fitted.coef_).max() or 1.0
+    check_number("component", component, 0, fit.fitted.n_components - 1, integer=True)
+    return draw_matrix(fit, component, ax)
+
+
+def draw_matrix(fit: LowRankDescription, component: int, ax: Axes | None) -> Axes:
+    (height, width), reach = fit.fitted.shape, np.abs(fit.fitted.matrices).max() or 1.0
     ax = style.axes_for(ax)
     image = ax.imshow(
-        fitted.coef_[component],
+        fit.fitted.matrices[component],
         style.DIVERGING,
         vmin=-reach,
         vmax=reach,
@@ -118,8 +136,8 @@ def plot_matrix(fitted: Any, component: int = 0, *, ax: Axes | None = None) -> A
     )
     ax.xaxis.set_major_locator(style.whole_numbers())
     ax.yaxis.set_major_locator(style.whole_numbers())
-    rank, is_alone = fitted.ranks_[component], len(facts.components(fitted)) == 1
-    title = f"Rank {rank}" if is_alone else f"{style.title_of(fitted, component)}, rank {rank}"
+    rank = fit.fitted.ranks[component]
+    title = f"{fit.label(component)}, rank {rank}" if fit.has_groups else f"Rank {rank}"
     ax.set(title=title, xlabel="Column of the matrix", ylabel="Row of the matrix")
     style.colour_bar(ax, image, "Coefficient")
     return ax

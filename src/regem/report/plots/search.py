@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from sklearn.utils.validation import check_is_fitted
 
-from regem.clustering.search.valleys import CLEAR_VALLEY
-from regem.report import facts
+from regem.estimators.base import EMEstimator, description_of
 from regem.report.plots import style
+from regem.summary.base import Description
+from regem.summary.clusters import ClusterDescription
 
 HEIGHT = 2.6
 
 
-def plot_selection(fitted: Any, *, ax: Axes | None = None) -> Axes:
+def plot_selection(fitted: EMEstimator, *, ax: Axes | None = None) -> Axes:
     """Plot the evidence for each number of components that ``n_components="auto"`` tried.
 
     For regressions it is the score, and a number is supported only if its components are also distinct groups. For
@@ -24,15 +24,17 @@ def plot_selection(fitted: Any, *, ax: Axes | None = None) -> Axes:
     fitted : a mixture
     ax : Axes, optional
     """
-    noun = facts.noun(fitted)
-    if not hasattr(fitted, "selection_"):
+    return draw_selection(description_of(fitted), ax)
+
+
+def draw_selection(fit: Description[Any], ax: Axes | None) -> Axes:
+    if (record := fit.fitted.selection) is None:
         raise ValueError("plot_selection needs a mixture that was fitted with n_components='auto'.")
-    ax, record = style.axes_for(ax, HEIGHT), fitted.selection_
+    ax = style.axes_for(ax, HEIGHT)
     tried, distinct = record["n_components"], record["distinct"]
-    ax.axvspan(fitted.n_components_ - 0.3, fitted.n_components_ + 0.3, color="0.9", linewidth=0, label="Chosen")
-    if facts.is_clustering(fitted):
+    ax.axvspan(fit.fitted.n_components - 0.3, fit.fitted.n_components + 0.3, color="0.9", linewidth=0, label="Chosen")
+    if isinstance(fit, ClusterDescription):
         evidence = record["separation"]
-        ax.axhline(CLEAR_VALLEY, color=style.GUIDE, linestyle="dashed", linewidth=1, label="Needed")
         ax.set_ylabel("Evidence of gaps")
     else:
         evidence = record["score"] - record["score"][np.isfinite(record["score"]).argmax()]
@@ -50,12 +52,12 @@ def plot_selection(fitted: Any, *, ax: Axes | None = None) -> Axes:
         ax.plot(failed, floor, "x", color="black", transform=ax.get_xaxis_transform(), label="No sound fit")
     ax.xaxis.set_major_locator(style.whole_numbers(12))
     ax.margins(y=0.12)
-    ax.set(xlim=(0.5, tried.max() + 0.5), xlabel=f"Number of {noun}s")
+    ax.set(xlim=(0.5, tried.max() + 0.5), xlabel=f"Number of {fit.noun}s")
     style.legend(ax, handlelength=1.2)
     return ax
 
 
-def plot_convergence(fitted: Any, *, ax: Axes | None = None) -> Axes:
+def plot_convergence(fitted: EMEstimator, *, ax: Axes | None = None) -> Axes:
     """Plot the log-likelihood at each step of the final run of EM.
 
     It need not rise at every step, since the penalty's strength and the set of features move too.
@@ -65,14 +67,17 @@ def plot_convergence(fitted: Any, *, ax: Axes | None = None) -> Axes:
     fitted : any of the estimators
     ax : Axes, optional
     """
-    check_is_fitted(fitted)
-    ax, values = style.axes_for(ax, HEIGHT), fitted.history_["log_likelihood"]
+    return draw_convergence(description_of(fitted), ax)
+
+
+def draw_convergence(fit: Description[Any], ax: Axes | None) -> Axes:
+    ax, values = style.axes_for(ax, HEIGHT), fit.fitted.history.log_likelihoods
     if not values.size:
         return style.say(ax, "EM took no step.")
     ax.plot(np.arange(values.size) + 1, values - values[-1], ".-", color="black", linewidth=1)
     ax.xaxis.set_major_locator(style.whole_numbers())
     # A difference of less than one says nothing about a likelihood, and is not blown up to look like something.
     ax.set_ylim(top=max(ax.get_ylim()[1], 0.05), bottom=min(ax.get_ylim()[0], -1))
-    ending = "converged" if fitted.converged_ else "did not converge"
+    ending = "converged" if fit.converged else "did not converge"
     ax.set(xlabel=f"Step of EM ({ending})", ylabel="Log-likelihood − final")
     return ax

@@ -1,6 +1,7 @@
 """What the plots share: colours and symbols, users' text, legends, and points that lie off the scale."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from regem.arrays import Array
-from regem.report import facts
-from regem.report.words import all_shown
+from regem.summary.base import Description, leading
+from regem.summary.words import all_shown
 
 # Okabe and Ito's colours, then three of Tol's. Ten are hard to tell apart for anyone, so each has a symbol too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E6B800", "#56B4E9", "#332288", "#882255", "#999933", "#555555")
@@ -63,8 +64,14 @@ def labels(names: list[str], columns: Array) -> list[str]:
     return [literal(name) for name in all_shown([names[j] for j in columns], LONGEST_LABEL)]
 
 
-def title_of(fitted: Any, component: int) -> str:
-    return f"{facts.noun(fitted).title()} {component + 1}"
+def in_turns(scores: Array, most: int) -> Array:
+    """The leader of each row of `scores`, then the second of each, and so on up to `most`, grouped by row."""
+    owners: dict[int, int] = {}
+    for turn in zip_longest(*(leading(own, most) for own in scores)):
+        for owner, entry in enumerate(turn):
+            if entry is not None and len(owners) < most:
+                owners.setdefault(entry, owner)
+    return np.array(sorted(owners, key=owners.__getitem__), dtype=np.intp)
 
 
 def legend(ax: Axes, **options: Any) -> None:
@@ -98,19 +105,19 @@ def _on_scale(values: Array, members: Iterable[Array]) -> Array:
     return values.clip(near.min() - margin, near.max() + margin)
 
 
-def scatter(ax: Axes, fitted: Any, points: Array, owners: Array, wild: Array) -> None:
+def scatter(ax: Axes, fit: Description[Any], points: Array, owners: Array, outliers: Array) -> None:
     """Points (n, 2) by component, with a legend. A point with a NaN is left out."""
-    known, components = ~np.isnan(points).any(axis=1), facts.components(fitted)
-    points, owners, wild = points[known], owners[known], wild[known]
-    members = [(owners == k) & ~wild for k in components]
+    known, components = ~np.isnan(points).any(axis=1), fit.components
+    points, owners, outliers = points[known], owners[known], outliers[known]
+    members = [(owners == k) & ~outliers for k in components]
     placed = np.column_stack([_on_scale(values, members) for values in points.T])
     moved = (placed != points).any(axis=1)
     size = float(np.clip(22 / max(owners.size, 1) ** 0.27, 2.5, 7))
     common: dict[str, Any] = {"markersize": size, "rasterized": owners.size > MOST_VECTOR_POINTS}
     for k, own in zip(components, members, strict=True):
-        label = title_of(fitted, k) if len(components) > 1 else None
+        label = fit.label(k) if len(components) > 1 else None
         ax.plot(*placed[own & ~moved].T, label=label, alpha=0.7, markeredgewidth=0, **look(k), **common)
-    for which, symbol, label in ((wild & ~moved, "x", "Wild"), (moved, "+", "Off the scale")):
+    for which, symbol, label in ((outliers & ~moved, "x", "Outlier"), (moved, "+", "Off the scale")):
         if which.any():
             ax.plot(*placed[which].T, symbol, color="black", markeredgewidth=1, label=label, **common)
     legend(ax, markerscale=7 / size, handletextpad=0.2)

@@ -1,11 +1,8 @@
 """The summary of a fit, for a terminal."""
 
 import textwrap
-from collections.abc import Sequence
-from typing import Any
 
-from regem.report.outline import outline
-from regem.report.words import Section, Table
+from regem.summary.words import Outline, Section, Table
 
 WIDTH = 100
 INDENT = "  "
@@ -17,11 +14,8 @@ class Summary(str):
     __repr__ = str.__str__
 
 
-def summarize(
-    fitted: Any, feature_names: Sequence[str] | None = None, target: str = "y", notes: Sequence[str] = ()
-) -> Summary:
-    """The finding in plain words, each component's leading features, and how the fit went. `notes` come last."""
-    content = outline(fitted, feature_names, target, notes)
+def as_text(content: Outline) -> Summary:
+    """The finding in plain words, each component's leading features, and how the fit went."""
     blocks = [
         _wrapped(" ".join([content.headline, *content.evidence])),
         "\n".join(_wrapped(f"Caution: {caution}", "", INDENT) for caution in content.cautions),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import regem
-from regem.report.words import all_shown, number, percent, shown, side_by_side
+from regem.summary.words import all_shown, number, percent, shown, side_by_side
 
 
 def prose(fitted, **options):
@@ -21,7 +21,7 @@ def test_a_mixture_opens_with_its_finding_and_gives_each_component(lines):
     assert f"Component 1: {sizes[0]} rows" in text
     assert "growth rises with <b>x, and falls with $x$." in text
     assert f"noise {lines.fitted.noise_std_[1]:#.3g}" in text
-    assert "Wild rows: 1 (0.5%)" in text
+    assert "Outliers: 1 (0.5%)" in text
     assert "The fit converged" in text
     assert "Caution" not in text
 
@@ -49,7 +49,8 @@ def test_matrices_have_ranks_and_a_given_number_is_called_untested(matrices):
 def test_noise_has_no_groups_and_no_features(noise):
     assert prose(regem.SparseGaussianMixture("auto").fit(noise.X)).startswith("No clusters were found in the 80 rows.")
     text = prose(regem.SparseRegressionMixture("auto", penalty="mcp").fit(noise.X, noise.y))
-    assert text.startswith("No subgroups were found in the 80 rows, and nothing that predicts y.")
+    assert text.startswith("No subgroups were found in the 80 rows.")
+    assert "No column passed the threshold for selection." in text
 
 
 def test_identical_copies_are_one_component(lines):

@@ -1,0 +1,168 @@
+"""What is said of every fit: its finding, what qualifies it, and how the fit went."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from regem.arrays import Array
+from regem.engine.fitted import Fitted
+from regem.engine.loop import Stop
+from regem.summary.words import Outline, Section, counted, listed, percent
+
+F = TypeVar("F", bound=Fitted)
+
+# A sentence names this many features, and a table lists this many.
+NAMED = 4
+TABULATED = 8
+# A sentence leaves out what has less than this share of the leading effect.
+LEAST_SHARE = 0.1
+# A component with fewer rows than this, or than this many for each of its unshrunk slopes, may be a fluke.
+FEWEST_ROWS = 10
+FEWEST_ROWS_PER_SLOPE = 3
+# More outliers than this share are a part of the data that the model does not describe.
+MOST_OUTLIER_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Description(ABC, Generic[F]):
+    """A fitted value with the names of its columns and its response. A subclass adds to each list of sentences."""
+
+    fitted: F
+    names: list[str]
+    target: str
+
+    # What one of the fit's groups is called, and why a number of them that scores higher can have been passed over.
+    noun: ClassVar[str]
+    why_not_more: ClassVar[str]
+
+    @cached_property
+    def components(self) -> list[int]:
+        """The components that are no copies."""
+        return np.unique(self.fitted.originals).tolist()
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The training rows of each component. Those of a copy count for its original."""
+        return np.bincount(self.fitted.originals[self.fitted.labels], minlength=self.fitted.n_components)
+
+    @property
+    def has_groups(self) -> bool:
+        return len(self.components) > 1
+
+    @property
+    def converged(self) -> bool:
+        return self.fitted.history.stop is Stop.CONVERGED
+
+    def label(self, k: int) -> str:
+        return f"{self.noun.title()} {k + 1}"
+
+    def outline(self, notes: Sequence[str] = ()) -> Outline:
+        """All that there is to say of the fit without its data. `notes` come after its own."""
+        sections = list(self.sections())
+        legend = " ".join(self.legend()) if any(section.table for section in sections) else ""
+        return Outline(
+            self.headline(), list(self.evidence()), list(self.cautions()), sections, legend, [*self.notes(), *notes]
+        )
+
+    @abstractmethod
+    def headline(self) -> str:
+        """The finding in one sentence."""
+
+    @abstractmethod
+    def sections(self) -> Iterator[Section]:
+        """Each component in words and in a table."""
+
+    @abstractmethod
+    def legend(self) -> Iterator[str]:
+        """What the figures in the sections mean."""
+
+    def evidence(self) -> Iterator[str]:
+        """The sentences that follow the headline."""
+        if (record := self.fitted.selection) is None:
+            return
+        tried, scores, chosen = record["n_components"], record["score"], self.fitted.n_components
+        if tried.size > 1:
+            yield f"The data chose this answer among 1 to {tried.max()} {self.noun}s."
+        if scores[tried > chosen].max(initial=-np.inf) > scores[tried == chosen].max(initial=-np.inf):
+            yield f"A larger number scores higher, but {self.why_not_more}."
+
+    def cautions(self) -> Iterator[str]:
+        """What a reader must know before trusting the figures."""
+        noun, owners = self.noun, self.fitted.originals
+        if not self.converged:
+            steps = counted(self.fitted.history.strengths.size, "step")
+            yield f"The fit did not converge in {steps}, so none of these figures is final."
+        for k in self.components:
+            if (copies := np.flatnonzero(owners == k) + 1).size > 1:
+                yield (
+                    f"The data support only {len(self.components)} of the {owners.size} {noun}s asked for. "
+                    f"{noun.title()}s {listed(copies)} are identical copies, and are shown here as one."
+                )
+        if not self.has_groups:
+            return
+        if self.fitted.selection is None:
+            yield (
+                f"The number of {noun}s was given, not tested, and data with no real groups can be split too. "
+                "Set the number to 'auto' to test it."
+            )
+        for k in self.components:
+            if self.sizes[k] < max(FEWEST_ROWS, FEWEST_ROWS_PER_SLOPE * (n_slopes := self.n_unshrunk_slopes(k))):
+                load = f" for {counted(n_slopes, 'coefficient')}" if n_slopes else ""
+                yield f"{self.label(k)} has only {counted(self.sizes[k], 'row')}{load}, so its figures are uncertain."
+
+    def notes(self) -> Iterator[str]:
+        """How the rows were treated, and how the fit went."""
+        if (outliers := self.fitted.outliers).any():
+            many = outliers.mean() > MOST_OUTLIER_SHARE
+            yield (
+                f"Outliers: {outliers.sum():,} ({percent(outliers.mean())}). Such a row lies too far off to have a say "
+                "in the fit. The sizes above include it."
+                + (" So many suggest a group or a skew that the model lacks." if many else "")
+            )
+        if self.converged:
+            yield f"The fit converged, at a log-likelihood of {self.fitted.log_likelihood:,.1f}."
+
+    def n_unshrunk_slopes(self, k: int) -> int:
+        return 0
+
+    @property
+    def _rows(self) -> str:
+        return counted(self.fitted.labels.size, "row")
+
+    def _split_into(self, groups: str) -> str:
+        verb = "were split" if self.fitted.selection is None else "fall"
+        return f"The {self._rows} {verb} into {len(self.components)} {groups}"
+
+    def _title(self, k: int) -> str:
+        size = f"{counted(self.sizes[k], 'row')} ({percent(self.sizes[k] / self.sizes.sum())})"
+        return f"{self.label(k)}: {size}" if self.has_groups else "All rows"
+
+    def _extent(self, noun: str) -> str:
+        """'3 of the 12 columns'."""
+        used, total = int(self.fitted.support.sum()), self.fitted.support.size
+        return f"{'every one' if used == total else f'{used:,}' if used else 'none'} of the {counted(total, noun)}"
+
+    def _directions(self, values: Array, columns: Array, up: str, down: str) -> str:
+        """'rises with a and b, and falls with c', for the first of the columns."""
+        columns = columns[np.abs(values[columns]) >= LEAST_SHARE * np.abs(values[columns]).max()][:NAMED]
+        sides = {up: columns[values[columns] > 0], down: columns[values[columns] < 0]}
+        return ", and ".join(f"{verb} {listed(self.names[j] for j in at)}" for verb, at in sides.items() if at.size)
+
+    def _missing(self, shares: Array, treatment: str) -> Iterator[str]:
+        if n_columns := int(np.count_nonzero(shares)):
+            worst = listed(f"{self.names[j]} ({percent(shares[j])})" for j in leading(shares, NAMED))
+            yield (
+                f"Missing: {counted(round(shares.sum() * self.sizes.sum()), 'value')} ({percent(shares.mean())}) in "
+                f"{counted(n_columns, 'column')}{', most in' if n_columns > NAMED else ':'} {worst}. "
+                f"No row was dropped for that: {treatment}, which assumes that values are missing at random."
+            )
+
+
+def leading(scores: Array, most: int) -> Array:
+    """The positions of the largest positive scores, largest first."""
+    positive = np.flatnonzero(scores > 0)
+    return positive[np.argsort(-scores[positive], kind="stable")[:most]]
