@@ -17,6 +17,7 @@ from benchmarks.pages import write_table
 # The modules that hold cases, and the titles of their tables.
 SECTIONS = {
     "regression": "Mixtures of regressions",
+    "responses": "Other responses",
     "clustering": "Clustering",
     "missing": "Missing values",
     "low_rank": "Matrix covariates",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from benchmarks import responses
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 from regem import MissingCovariateRegression, SparseRegressionMixture, infer
 from regem.datasets import make_missing_covariates, make_regression_mixture
@@ -35,6 +36,11 @@ def mixture(n_rows, n_columns, seed, rows=None, weights=(0.6, 0.4), family="gaus
     return fitted_to(data, SparseRegressionMixture(len(weights), family=family), **(rows or {}))
 
 
+def response(kind, seed, **options):
+    problem = responses.draw(kind, 500, 600, seed, **options)
+    return Problem(problem.X, problem.y, problem.coef, {"censored": problem.censored}, responses.fit(problem))
+
+
 def holes(seed, **options):
     data = make_missing_covariates(500, 800, n_informative=8, missing=0.3, random_state=seed, **options)
     return fitted_to(data, MissingCovariateRegression())
@@ -55,6 +61,10 @@ KINDS: dict[str, Callable[[int], Problem]] = {
     "overlapping components": partial(mixture, 500, 300, signal=1.8),
     "Poisson mixture": partial(mixture, 500, 300, family="poisson", signal=1, intercept=(2, 1)),
     "logistic regression": partial(mixture, 400, 500, rows={"trials": 1}, weights=(1,), family="binomial", signal=2.5),
+    "negative binomial mixture": partial(response, "negative binomial"),
+    "Weibull mixture": partial(response, "Weibull"),
+    "mixture with a floor": partial(response, "floor"),
+    "ordinal regression": partial(response, "ordinal", weights=(1,), signal=2.5),
     "80 nonzero slopes": partial(mixture, 300, 400, weights=(1,), n_informative=80, signal=6),
     "correlation 0.95": partial(mixture, 300, 400, weights=(1,), n_informative=8, signal=3, correlation=0.95),
     "subjects": subjects,

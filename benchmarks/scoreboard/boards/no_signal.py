@@ -31,6 +31,11 @@ def ties(rng: Generator, X: np.ndarray, y: np.ndarray) -> Table:
     return tied(rng, X) if rng.random() < 0.5 else X, tied(rng, y), None
 
 
+def piles(rng: Generator, X: np.ndarray, y: np.ndarray) -> Table:
+    """Many exact zeros, in the middle of y or at the end of a skewed one."""
+    return X, (y if rng.random() < 0.5 else np.exp(y)) * (rng.random(len(y)) < rng.uniform(0.3, 0.9)), None
+
+
 def rare_columns(rng: Generator, X: np.ndarray, y: np.ndarray) -> Table:
     rare = 1.0 * (rng.random(X.shape) < rng.uniform(0.005, 0.05, X.shape[1]))
     rare[rng.integers(len(X), size=X.shape[1]), np.arange(X.shape[1])] = 1
@@ -60,6 +65,7 @@ def weights(rng: Generator, X: np.ndarray, y: np.ndarray) -> Table:
 
 KINDS = {
     "ties": ties,
+    "a pile of zeros": piles,
     "rare 0/1 columns": rare_columns,
     "skew": skew,
     "copies": copies,

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from regem.arrays import Array
+from regem.checks import check_choice
 from regem.datasets.draws import chained_normals, sparse_vector
 
 
@@ -56,15 +57,15 @@ def make_regression_mixture(
         The second component's slopes are minus the first's.
     same_support : bool
         All components use the same columns.
-    family : {"gaussian", "poisson", "binomial"}
+    family : {"gaussian", "binomial", "poisson", "negative_binomial", "weibull", "ordinal"}
+        Weibull times are not censored.
     trials : int
-        The trials of each binomial row.
+        The trials of each binomial row. An ordinal y has one level more than this, all equally common.
     gating : float
         If not 0, the log-odds of the first component rise by this much for each unit of the first column.
     random_state : int, Generator or None
     """
-    if family not in ("gaussian", "poisson", "binomial"):
-        raise ValueError(f"family must be 'gaussian', 'poisson' or 'binomial'; got {family!r}.")
+    check_choice("family", family, ("gaussian", "binomial", "poisson", "negative_binomial", "weibull", "ordinal"))
     generator, n_components = np.random.default_rng(random_state), len(weights)
     X = chained_normals(generator, n_rows, n_features, correlation)
     coef = np.array([sparse_vector(generator, n_features, n_informative, signal) for _ in weights])
@@ -78,10 +79,23 @@ def make_regression_mixture(
     labels = (generator.random((n_rows, 1)) > prior.cumsum(axis=1)[:, :-1]).sum(axis=1)
     intercepts = np.full(n_components, intercept, dtype=np.float64)
     predictor = intercepts[labels] + (X @ coef.T)[np.arange(n_rows), labels]
-    if family == "gaussian":
-        y = generator.normal(predictor, np.full(n_components, noise_std)[labels])
-    elif family == "poisson":
-        y = generator.poisson(np.exp(predictor))
-    else:
-        y = generator.binomial(trials, expit(predictor))
-    return RegressionSample(X, y, coef, intercepts, labels, gating_coef)
+    noise = np.full(n_components, noise_std)[labels]
+    return RegressionSample(
+        X, _response(generator, family, predictor, noise, trials), coef, intercepts, labels, gating_coef
+    )
+
+
+def _response(generator: np.random.Generator, family: str, predictor: Array, noise_std: Array, trials: int) -> Array:
+    match family:
+        case "gaussian":
+            return generator.normal(predictor, noise_std)
+        case "binomial":
+            return generator.binomial(trials, expit(predictor))
+        case "poisson":
+            return generator.poisson(np.exp(predictor))
+        case "negative_binomial":
+            return generator.poisson(generator.gamma(noise_std**-2, np.exp(predictor) * noise_std**2))
+        case "weibull":
+            return np.exp(predictor) * generator.weibull(1 / noise_std)
+    latent = generator.logistic(predictor)
+    return 1 + np.searchsorted(np.quantile(latent, np.linspace(0, 1, trials + 2)[1:-1]), latent)
