@@ -32,8 +32,9 @@ class Terms(NamedTuple):
         The derivative in the linear predictor.
     curvature : array
         Minus the second derivative, or its expectation. It must be positive.
-    noise_score : array or float
-        The derivative in the logarithm of the noise level, which is half the logarithm of the dispersion.
+    noise_score : array
+        The derivative in the logarithm of the noise level, which is half the logarithm of the dispersion. It is
+        all zeros in a family that has no dispersion.
     noise_information : array or float
         The variance of `noise_score`. It sets only the length of a step, so an approximation will do.
     shape_scores : array of shape (m, K, n), optional
@@ -43,7 +44,7 @@ class Terms(NamedTuple):
     log_density: Array
     score: Array
     curvature: Array
-    noise_score: Array | float = 0.0
+    noise_score: Array
     noise_information: Array | float = 2.0
     shape_scores: Array | None = None
 

@@ -14,6 +14,8 @@ FAMILIES: dict[str, Family] = {
 }
 # "auto" tries the ordinal family on a response with up to this many values, which covers a rating from 0 to 10.
 MOST_RATINGS = 11
+# An end of y with this many times the rows of the next value is a floor or a cap, with no need for a comparison.
+SURE_LIMIT = 20
 # Values of y that differ by less than this share of their size are the same value, computed in two ways.
 SAME_VALUE = 1e-12
 
@@ -89,7 +91,14 @@ def _readings(rows: Block, self_tuned: bool) -> list[Family]:
         return [Gaussian()]
     if values.size == 2 and rows.offset is None:
         return [Binomial(least, largest)]
-    # The tail of a rounded normal distribution thins out, so an end that is as full as this may be a limit.
-    floors = [-math.inf, least] if counts[0] > max(1, counts[1] / 2) else [-math.inf]
-    caps = [math.inf, largest] if counts[-1] > max(1, counts[-2] / 2) else [math.inf]
+    floors = [limit for limit, kept in zip((-math.inf, least), _is_limit(*counts[:2]), strict=True) if kept]
+    caps = [limit for limit, kept in zip((math.inf, largest), _is_limit(*counts[:-3:-1]), strict=True) if kept]
     return [Gaussian(step, floor, cap) for cap in caps for floor in floors]
+
+
+def _is_limit(at_end: int, beside_it: int) -> tuple[bool, bool]:
+    """Whether an end of y may be an ordinary value, and whether it may be a limit, by its rows and its neighbour's.
+
+    The tail of a rounded normal distribution thins out. Each answer that is ruled out here only saves a fit.
+    """
+    return at_end < SURE_LIMIT * beside_it, at_end > max(1, beside_it / 2)

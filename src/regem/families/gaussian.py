@@ -38,7 +38,7 @@ class Gaussian(LocationScaleFamily):
         precision = np.divide(1, dispersion)
         score = residuals * precision
         squares = residuals * score
-        exact = Terms(np.log(precision) / 2 - LOG_ROOT_TWO_PI - squares / 2, score, precision, squares - 1)
+        exact = Terms(squares * -0.5 + (np.log(precision) / 2 - LOG_ROOT_TWO_PI), score, precision, squares - 1)
         if self.is_quadratic(rows) and not self.step:
             return exact
         known = self.intervals(rows, math.sqrt(np.min(dispersion)))

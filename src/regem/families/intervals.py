@@ -37,12 +37,18 @@ class Intervals(NamedTuple):
 
 
 class Ends(NamedTuple):
-    """The standardised ends a < b of some intervals, and the densities there over the interval's probability."""
+    """The standardised ends a < b of some intervals.
+
+    `at_a` and `at_b` are the densities there over the interval's probability, and `slope_a` and `slope_b` are minus
+    the derivatives of the log-density.
+    """
 
     a: Array
     b: Array
     at_a: Array
     at_b: Array
+    slope_a: Array
+    slope_b: Array
     log_probability: Array
 
 
@@ -71,15 +77,15 @@ class LocationScaleFamily(Family):
         # An infinite end has no density. It is moved to a finite place, so that products with it are 0.
         has_a, has_b = np.isfinite(known.below), np.isfinite(known.above)
         a, b = np.where(has_a, a, b), np.where(has_b, b, a)
-        at_a, at_b = (np.exp(self.standard_density(end)[0] - log_probability) for end in (a, b))
-        return Ends(a, b, at_a * has_a, at_b * has_b, log_probability)
+        (log_a, slope_a), (log_b, slope_b) = self.standard_density(a), self.standard_density(b)
+        at_a, at_b = np.exp(log_a - log_probability) * has_a, np.exp(log_b - log_probability) * has_b
+        return Ends(a, b, at_a, at_b, slope_a, slope_b, log_probability)
 
     def interval_terms(self, ends: Ends, noise_std: Array) -> Terms:
         """The derivatives of log(F(b) - F(a)), where a and b are (bound - predictor)/σ."""
-        a, b, at_a, at_b, log_probability = ends
+        a, b, at_a, at_b, slope_a, slope_b, log_probability = ends
         score, noise_score = at_a - at_b, a * at_a - b * at_b
-        curvature = score**2 - at_a * self.standard_density(a)[1] + at_b * self.standard_density(b)[1]
-        curvature = np.maximum(curvature, LEAST_CURVATURE)
+        curvature = np.maximum(score**2 - at_a * slope_a + at_b * slope_b, LEAST_CURVATURE)
         information = np.maximum(noise_score**2, 2 * curvature)
         return Terms(log_probability, score / noise_std, curvature / noise_std**2, noise_score, information)
 

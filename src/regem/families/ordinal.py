@@ -52,10 +52,12 @@ class Ordinal(LocationScaleFamily):
     def terms(self, predictor: Array, dispersion: Array | float, rows: Block) -> Terms:
         noise_std = np.sqrt(dispersion)
         ends = self.ends(self.intervals(rows, 0.0), predictor, noise_std)
-        # Row i lies between the cutpoints number codes[i] - 1 and codes[i].
-        offsets = (self._codes(rows.y) - np.arange(len(self.cutpoints))[:, None])[:, None]
-        shape_scores = (offsets == 0) * (ends.at_b / noise_std) - (offsets == 1) * (ends.at_a / noise_std)
-        return self.interval_terms(ends, noise_std)._replace(shape_scores=shape_scores)
+        # Row i lies between the edges number codes[i] and codes[i] + 1, and the two outer edges are infinite.
+        codes, positions = self._codes(rows.y), np.arange(rows.y.size)
+        shape_scores = np.zeros((len(self.levels) + 1, *ends.a.shape))
+        shape_scores[codes, :, positions] = -(ends.at_a / noise_std).T
+        shape_scores[codes + 1, :, positions] = (ends.at_b / noise_std).T
+        return self.interval_terms(ends, noise_std)._replace(shape_scores=shape_scores[1:-1])
 
     def intervals(self, rows: Block, noise_std: float) -> Intervals:
         codes, edges = self._codes(rows.y), np.array([-np.inf, *self.cutpoints, np.inf])
@@ -63,10 +65,11 @@ class Ordinal(LocationScaleFamily):
 
     def standard_density(self, z: Array) -> tuple[Array, Array]:
         distance = np.abs(z)
-        return -distance - 2 * np.log1p(np.exp(-distance)), np.tanh(z / 2)
+        odds = np.exp(-distance)
+        return -distance - 2 * np.log(1 + odds), np.copysign((1 - odds) / (1 + odds), z)
 
     def standard_probability(self, a: Array, b: Array) -> Array:
-        return symmetric_probability(special.log_expit, a, b)
+        return symmetric_probability(lambda z: np.minimum(z, 0) - np.log(1 + np.exp(-np.abs(z))), a, b)
 
     def linked(self, rows: Block) -> Array:
         """The middle of each level's share of the logistic distribution."""

@@ -89,6 +89,11 @@ class Expectations(NamedTuple):
 
     def noise_sums(self, block: Block) -> NoiseSums:
         rows, own, dispersion = self.terms.rows, self.terms.own, self.predictive.dispersion
+        if self.weights is None and np.ndim(own.noise_information) == 0 and np.shape(dispersion)[1:] in ((), (1,)):
+            # The commonest case needs only two sums over the rows.
+            information = rows.sum(axis=1) * (own.noise_information / 2)
+            squares = (information + np.vecdot(rows, own.noise_score)) * np.ravel(dispersion)
+            return NoiseSums(squares, information + EMPTY**3, None)
         weighted = rows if self.weights is None else rows * self.weights**2
         informative = weighted * (own.noise_information / 2)
         squares = ((informative + weighted * own.noise_score) * dispersion).sum(axis=1)
