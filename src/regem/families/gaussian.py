@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from regem.arrays import Array
+from regem.arrays import Array, compiled
 from regem.data.block import Block
 from regem.families.base import Terms
 from regem.families.intervals import Intervals, LocationScaleFamily, open_ends, symmetric_probability
@@ -34,11 +34,9 @@ class Gaussian(LocationScaleFamily):
     cap: float = math.inf
 
     def terms(self, predictor: Array, dispersion: Array | float, rows: Block) -> Terms:
-        residuals = rows.y - predictor
-        precision = np.divide(1, dispersion)
-        score = residuals * precision
-        squares = residuals * score
-        exact = Terms(squares * -0.5 + (np.log(precision) / 2 - LOG_ROOT_TWO_PI), score, precision, squares - 1)
+        precision = 1 / np.array(dispersion, dtype=np.float64, ndmin=2)
+        log_density, score, noise_score = _normal_terms(rows.y, predictor, precision, np.log(precision))
+        exact = Terms(log_density, score, precision, noise_score)
         if self.is_quadratic(rows) and not self.step:
             return exact
         known = self.intervals(rows, math.sqrt(np.min(dispersion)))
@@ -103,3 +101,20 @@ class Gaussian(LocationScaleFamily):
 
     def log_steps(self, rows: Block) -> Array | float:
         return (self.censoring(rows) == 0) * math.log(self.step or 1)
+
+
+@compiled
+def _normal_terms(y: Array, predictor: Array, precision: Array, log_precision: Array) -> tuple[Array, Array, Array]:
+    """The log-density, the score and the noise score of exact values, in one pass. An axis of length 1 broadcasts."""
+    shape = (max(len(predictor), len(precision)), y.size)
+    log_density, score, noise_score = np.empty(shape), np.empty(shape), np.empty(shape)
+    each_predictor, each_precision = int(predictor.shape[1] > 1), int(precision.shape[1] > 1)
+    for k in range(shape[0]):
+        own, of_k = predictor[min(k, len(predictor) - 1)], min(k, len(precision) - 1)
+        for i in range(y.size):
+            residual = y[i] - own[i * each_predictor]
+            score[k, i] = residual * precision[of_k, i * each_precision]
+            square = residual * score[k, i]
+            noise_score[k, i] = square - 1
+            log_density[k, i] = (log_precision[of_k, i * each_precision] - square) / 2 - LOG_ROOT_TWO_PI
+    return log_density, score, noise_score
