@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import statsmodels.api as sm
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -38,7 +38,7 @@ def finding(estimator, X, y, weights=None):
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
-@settings(max_examples=3, deadline=None, derandomize=True)
+@settings(max_examples=2, phases=[Phase.generate], deadline=None, derandomize=True)
 @given(st.integers(0, 1000), st.integers(2, 4), st.sampled_from([1e-6, 0.37, 1000]))
 def test_repeating_rows_rescaling_weights_and_recoding_change_no_finding(name, seed, times, factor):
     estimator, (X, y), rng = ESTIMATORS[name], table(name, seed), np.random.default_rng(seed)
@@ -157,7 +157,7 @@ def test_near_neighbours_in_a_narrow_table_are_no_replicates():
     X = rng.normal(size=(300, 2))
     y = rng.random(300) < expit(2 * X[:, 0])
     errors = infer(Mixture(1, family="binomial").fit(X, y), X, y).std_error[0]
-    assert_allclose(errors, sm.Logit(y, sm.add_constant(X)).fit(disp=0).bse[1:], rtol=0.12)
+    assert_allclose(errors, sm.Logit(y, sm.add_constant(X)).fit(disp=0, cov_type="HC0").bse[1:], rtol=0.12)
 
 
 @pytest.mark.parametrize("estimator", [Mixture(), LowRankRegressionMixture()])

@@ -13,6 +13,8 @@ from regem.families import Family, Terms
 EMPTY = 1e-10
 # The gates take their steps at once, so each uses the bound diag(π) - ππᵀ ≼ 2·diag(π(1-π)) on their curvature.
 GATE_BOUND = 2.0
+# Two components are twins if their log-densities of the rows differ by less than this, in root mean square.
+TWINS = 0.2
 # This many halvings of a bracket reach the precision of a float64.
 BISECTIONS = 64
 
@@ -100,6 +102,13 @@ class Predictive(NamedTuple):
     def posterior(self, rows: Block) -> tuple[Array, Array]:
         """Each row's probabilities of the components, of shape (K, n), and its probability of being an outlier."""
         return posterior(self.terms(rows).log_density, self.log_prior, rows)
+
+    def has_twins(self, rows: Block) -> bool:
+        """Whether two components are all but equal. That is a fixed point of EM, so such a start leads nowhere."""
+        terms, (first, second) = self.row_terms(rows), np.triu_indices(self.weights.size, 1)
+        differences = np.clip(terms.own.log_density[first] - terms.own.log_density[second], -10, 10)
+        weights = terms.rows[first] + terms.rows[second]
+        return bool((np.vecdot(differences**2, weights) < TWINS**2 * weights.sum(axis=1)).any())
 
     def residuals(self, rows: Block) -> Array:
         """The deviance residuals, of shape (K, n). They are close to standard normal in a row's own component."""

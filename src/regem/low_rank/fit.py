@@ -46,7 +46,9 @@ def fit_low_rank(
         model, start = rough.model, rough.run.parameters
     else:
         model = problem.model(n_components)
-        start = find_start(problem, model, generator) if init is None else given_start(problem, model, init)
+        start = None if init is None else given_start(problem, model, init)
+        if start is None or model.predictive(start, problem.rows.X).has_twins(problem.rows):
+            start = find_start(problem, model, generator)
 
     # 3. Run EM to convergence, and tune the penalty.
     final, background = _finish(problem, model, start)

@@ -55,7 +55,8 @@ NOISE_MULTIPLES = 2 ** np.arange(-0.5, 3.01, 0.125)
 def draw_noise(block: Block, generator: np.random.Generator) -> Array:
     """Draws of Σ_i ε_i·Z_i/√n for random signs ε: the gradient, in standard errors, where there is only noise."""
     assert block.weights is not None
-    signs = generator.choice([-1.0, 1.0], (SIGN_PATTERNS, block.y.size))
+    signs = np.zeros((SIGN_PATTERNS, block.y.size))
+    signs[:, block.weights > 0] = generator.choice([-1.0, 1.0], (SIGN_PATTERNS, np.count_nonzero(block.weights)))
     return block.X.correlate(signs * np.sqrt(block.weights / block.weights.sum()))
 
 

@@ -19,7 +19,7 @@ from regem.regression.fitted import FittedRegression, in_users_units
 from regem.regression.penalty import under_penalty
 from regem.regression.problem import Columns, Options, Problem
 from regem.regression.search.cold import cold_start
-from regem.regression.search.given import GivenStart, has_twins, start_from
+from regem.regression.search.given import GivenStart, start_from
 from regem.regression.task import Solved, Start
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def fit_regression(
     # 3. Find a start, unless the user gave one whose components EM can part.
     selection = None
     start = None if init is None else start_from(problem, single, init)
-    if start is None or has_twins(problem, start):
+    if start is None or _has_twins(problem, start):
         start, selection = cold_start(problem, single, n_components, generator)
     problem, start = better_family(problems, problem, start)
     _warn_if_unidentified(problem, n_components)
@@ -63,6 +63,11 @@ def fit_regression(
         _warn_of_copies(fitted.n_components, n_components)
         fitted = fitted.padded(n_components)
     return replace(fitted, weighting=weighting).labelled(storage, rows)
+
+
+def _has_twins(problem: Problem, start: Start) -> bool:
+    task = problem.starting_task(start.n_components)
+    return task.predictive(start).has_twins(task.rows)
 
 
 def _finish(problem: Problem, start: Start) -> tuple[Solved, Background | None]:

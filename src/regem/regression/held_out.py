@@ -139,7 +139,7 @@ def _left_out(
     for k, root in enumerate(roots):
         whitened, scores, curvatures = block.X @ root, terms.scores[k], REMOVED * terms.curvatures[k]
         if block.groups is None:
-            q = np.vecdot(whitened, whitened)
+            q = np.vecdot(whitened, whitened) / (np.maximum(block.row_weights, 1) if model.frequencies else 1)
             shifts[k] = q * scores / np.maximum(1 - curvatures * q, 1 - REMOVED)
         else:
             shifts[k] = _group_shifts(whitened, scores, curvatures, block.groups)

@@ -118,6 +118,8 @@ class RegressionMixture:
         What a strength of 1 means. A fixed λ stands in the penalty n_k·λ·|β|/φ_k.
     widened : bool
         Whether the overdispersion of counts widens their density, as a start needs.
+    frequencies : bool
+        Whether a row stands for as many observations as its weight, of which only one is held out at a time.
     """
 
     n_components: int
@@ -127,6 +129,7 @@ class RegressionMixture:
     form: Concave | Convex
     unit: StandardErrors | FixedLambdas = field(default=StandardErrors())
     widened: bool = False
+    frequencies: bool = False
 
     def on(self, columns: Array) -> "RegressionMixture":
         """The same model on some of its columns."""

@@ -172,7 +172,8 @@ class Problem:
         """The self-tuned sparse fit, or with no penalty plain maximum likelihood."""
         layout = Layout.of(self.structure(n_components), n_components, self.strength or None)
         form = Concave() if self.options.penalised else Convex()
-        model = RegressionMixture(n_components, layout, self._noise, self.family.is_quadratic(self.rows), form)
+        exact, frequencies = self.family.is_quadratic(self.rows), self.options.frequency_weights
+        model = RegressionMixture(n_components, layout, self._noise, exact, form, frequencies=frequencies)
         return Task(self.design, self._rows_with_background if self.options.has_background else self.rows, model)
 
     def final_task(self, n_components: int, background: Background | None) -> Task:

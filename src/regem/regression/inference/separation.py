@@ -4,7 +4,10 @@ There the likelihood flattens as the slope grows, so its standard error grows fa
 finds nothing (Hauck and Donner, 1977). The likelihood ratio does not suffer from this.
 """
 
+import math
+
 import numpy as np
+from scipy import optimize
 
 from regem.engine.schedule import Schedule
 from regem.engine.working_set import Effort
@@ -41,3 +44,22 @@ def with_likelihood_ratios(estimates: Estimates, pilot: Solved) -> Estimates:
         gain = max(full.statistics.log_likelihood - without.statistics.log_likelihood, 0)
         roots[k, fit.columns[position]] = np.sqrt(2 * gain)
     return estimates._replace(likelihood_roots=roots / estimates.inflation)
+
+
+def inner_bound(estimate: float, std_error: float, root: float, quantile: float) -> float:
+    """The end of an interval on the side of 0, from the root of the likelihood ratio statistic at 0.
+
+    At a distance d from the estimate, the log-likelihood is taken to fall by (e^(cd) - 1 - cd)/(c·std_error)², as a
+    Poisson count's does in its log-rate. That has the right curvature at the estimate, and c gives it the right value
+    at 0.
+    """
+
+    def root_at(distance: float, rate: float) -> float:
+        return math.sqrt(2 * (math.expm1(rate * distance) - rate * distance)) / (rate * std_error)
+
+    size = abs(estimate)
+    if root_at(size, 1e-3 / size) >= root:
+        return estimate - math.copysign(quantile * std_error, estimate)
+    rate = optimize.brentq(lambda rate: root_at(size, rate) - root, 1e-3 / size, 700 / size)
+    distance = optimize.brentq(lambda d: root_at(d, rate) - quantile, 0, min(quantile * std_error, 700 / rate))
+    return estimate - math.copysign(distance, estimate)

@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from regem.arrays import Array
 from regem.regression.inference.debiasing import Estimates
+from regem.regression.inference.separation import inner_bound
 
 # A difference with less than this share of its two terms' variance is between coefficients that are tied.
 TIED = 1e-9
@@ -15,21 +16,20 @@ TIED = 1e-9
 class Tests(NamedTuple):
     """Some t tests, and their estimates. An infinite standard error stands for no test.
 
-    `inner_error` is the standard error on the side of 0. It is smaller than `std_error` where the likelihood ratio
-    shows that the likelihood falls faster on that side than its curvature at the estimate says.
+    `roots` are the roots of the likelihood ratio statistics that say more than Wald's, and 0 for the other tests.
     """
 
     estimate: Array
     std_error: Array
     freedom: Array
-    inner_error: Array
+    roots: Array
 
     @classmethod
     def of_coefficients(cls, estimates: Estimates) -> "Tests":
         variance = np.maximum(np.einsum("jkk->kj", estimates.covariance), 0)
         errors, roots = np.where(estimates.lost, np.inf, np.sqrt(variance)), estimates.likelihood_roots
-        implied = np.divide(np.abs(estimates.estimate), roots, out=errors.copy(), where=roots > 0)
-        return cls(estimates.estimate, errors, estimates.freedom, np.minimum(errors, implied))
+        wald = np.abs(estimates.estimate) / np.where(errors > 0, errors, np.inf)
+        return cls(estimates.estimate, errors, estimates.freedom, np.where((roots > wald) & (wald > 0), roots, 0))
 
     @classmethod
     def of_difference(cls, estimates: Estimates, first: int, second: int) -> "Tests":
@@ -40,17 +40,26 @@ class Tests(NamedTuple):
         tied = variance <= TIED * both
         std_error = np.where(estimates.lost[pair].any(axis=0), np.inf, np.sqrt(np.where(tied, 0, variance)))
         estimate = estimates.estimate[first] - estimates.estimate[second]
-        return cls(np.where(std_error == 0, 0, estimate), std_error, estimates.freedom[pair].min(axis=0), std_error)
+        return cls(
+            np.where(std_error == 0, 0, estimate),
+            std_error,
+            estimates.freedom[pair].min(axis=0),
+            np.zeros(estimate.size),
+        )
 
     def interval(self, level: float) -> tuple[Array, Array]:
-        quantile, positive = special.stdtrit(self.freedom, (1 + level) / 2), self.estimate > 0
-        below, above = np.where(positive, [self.inner_error, self.std_error], [self.std_error, self.inner_error])
-        return self.estimate - quantile * below, self.estimate + quantile * above
+        quantiles = special.stdtrit(self.freedom, (1 + level) / 2)
+        lower, upper = self.estimate - quantiles * self.std_error, self.estimate + quantiles * self.std_error
+        for at in zip(*np.nonzero(self.roots), strict=True):
+            inner = inner_bound(self.estimate[at], self.std_error[at], self.roots[at], quantiles[at])
+            (lower if self.estimate[at] > 0 else upper)[at] = inner
+        return lower, upper
 
     def p_and_q(self) -> tuple[Array, Array]:
         """The two-sided p-values, and the q-values among all the tests. Both are 1 where there is no test."""
         tested = (self.std_error > 0) & np.isfinite(self.std_error)
         p, q = np.ones(tested.shape), np.ones(tested.shape)
-        p[tested] = 2 * special.stdtr(self.freedom[tested], -np.abs(self.estimate[tested]) / self.inner_error[tested])
+        statistics = np.maximum(np.abs(self.estimate[tested]) / self.std_error[tested], self.roots[tested])
+        p[tested] = 2 * special.stdtr(self.freedom[tested], -statistics)
         q[tested] = stats.false_discovery_control(p[tested])
         return p, q

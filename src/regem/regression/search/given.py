@@ -7,8 +7,6 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.engine.outliers import Background
-from regem.engine.schedule import Schedule
-from regem.engine.working_set import Effort
 from regem.errors import Argument, InputError
 from regem.families import Gaussian
 from regem.regression.criterion import Candidate
@@ -17,11 +15,6 @@ from regem.regression.model import Parameters
 from regem.regression.problem import Problem
 from regem.regression.search.search import Search
 from regem.regression.task import Start
-
-# Two components are twins if, after a few steps of EM, the log-densities that they give to the rows differ by less
-# than this in standard deviation.
-TWINS = 0.3
-PARTING = Effort(20, None, 5)
 
 
 class Responsibilities(NamedTuple):
@@ -57,23 +50,6 @@ def start_from_model(problem: Problem, model: FittedRegression) -> Start:
     coef = np.column_stack([model.intercepts + model.slopes @ design.center, model.slopes * design.scale])
     coef[: model.n_components, 0] -= problem.shift
     return _on_support(problem, Parameters(coef, model.noise_std, model.weights, problem.family))
-
-
-def has_twins(problem: Problem, start: Start) -> bool:
-    """Whether two components are so alike that EM does not part them. Equal components are a fixed point of EM."""
-    if start.n_components == 1:
-        return False
-    task = problem.starting_task(start.n_components)
-
-    def alike(start: Start) -> bool:
-        predictive = task.predictive(start)
-        terms = predictive.row_terms(task.rows)
-        first, second = np.triu_indices(start.n_components, 1)
-        weights = terms.rows[first] + terms.rows[second] + 1e-100
-        differences = np.clip(terms.own.log_density[first] - terms.own.log_density[second], -10, 10)
-        return bool((np.average(differences**2, axis=1, weights=weights) < TWINS**2).any())
-
-    return alike(start) and alike(task.grow(start, Schedule.toward(problem.strength), PARTING))
 
 
 def _from_slopes(problem: Problem, slopes: Array) -> Start:
