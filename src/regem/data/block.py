@@ -40,6 +40,7 @@ class Block(NamedTuple):
     covariates: known causes to adjust for, of shape (n, q).
     distrust: what multiplies `hidden` in the rows' weights, where the covariate model rests on few rows.
     censored: 1 where the true value is above y, -1 where it is below, and 0 where y is exact.
+    random: the columns whose coefficients differ between groups, after a column of ones, of shape (n, q).
     """
 
     X: Any = None
@@ -54,6 +55,7 @@ class Block(NamedTuple):
     covariates: Array | None = None
     distrust: Array | None = None
     censored: Array | None = None
+    random: Array | None = None
 
     @property
     def n_rows(self) -> int:

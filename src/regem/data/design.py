@@ -25,6 +25,8 @@ WORKING_ENTRIES = 2**25
 WORKING_SHARE = 0.125
 # BLAS repacks a matrix to multiply it by another, which costs more than reading it once for each of this many vectors.
 FEW_VECTORS = 4
+# A pass over whole columns reads about this many entries (32 MB) at a time.
+SLAB_ENTRIES = 2**22
 
 
 class Design:
@@ -70,6 +72,19 @@ class Design:
         scaled = coef * (self.inverse_scale**2 if squared else self.inverse_scale)
         products = partial(row_products, coef=scaled, center=self.center, squared=squared)
         return np.hstack(list(self.storage.map(products)))
+
+    def slabs(self) -> Iterator[Array]:
+        """All of Z, some whole columns at a time, as arrays of shape (m, n). A missing entry reads as 0."""
+        if self._small is not None:
+            yield self._small.T
+            return
+        for columns in self.in_slabs(np.arange(self.shape[1])):
+            slab = np.ascontiguousarray(self.take(None, columns).T)
+            yield np.nan_to_num(slab, copy=False) if self.has_holes else slab
+
+    def in_slabs(self, columns: Array) -> list[Array]:
+        """The given columns, in runs that are small enough to read whole."""
+        return np.array_split(columns, min(columns.size, 1 + self.shape[0] * columns.size // SLAB_ENTRIES))
 
     def keeps(self, rows: Block, width: int) -> bool:
         """Whether a working set of so many columns is kept in memory. It must be if the rows have groups."""

@@ -14,6 +14,7 @@ from regem.engine.evidence import Weighting
 from regem.engine.fitted import Fitted
 from regem.engine.outliers import Background
 from regem.engine.predictive import Predictive
+from regem.engine.subjects.fitted import RandomEffects
 from regem.engine.tally import Tally
 from regem.families import Family
 
@@ -38,6 +39,8 @@ class FittedMixture(Fitted):
         Whether the training rows had an offset.
     level_names : tuple of str or None
         If y was given as text or categories, the names of the values 0, 1, ... that stand for them.
+    random : RandomEffects or None
+        The distribution of the subjects' own effects, which is the same in all components.
     tally : Tally
         What a summary says of the training rows' responses.
     """
@@ -52,6 +55,7 @@ class FittedMixture(Fitted):
     weighting: Weighting = Weighting.RELATIVE
     has_offset: bool = False
     level_names: tuple[str, ...] | None = None
+    random: RandomEffects | None = None
     tally: Tally = field(default_factory=Tally)
 
     @property
@@ -67,7 +71,7 @@ class FittedMixture(Fitted):
         else:
             used = self.slopes[:, columns]
             products = np.hstack(list(design.restrict(Block(), columns).map(lambda block: used @ block.X.T)))
-        return self._predictive(products)
+        return self._predictive(products, storage)
 
     def as_in_the_fit(self, rows: Block) -> Block:
         """Rows that have a y, with their weights read as the fit read them and with the background."""
@@ -88,6 +92,14 @@ class FittedMixture(Fitted):
             has_offset=rows.offset is not None,
         )
 
-    def _predictive(self, products: Array) -> Predictive:
+    def _columns(self, storage: Storage, columns: Array) -> Array:
+        """Some columns of X, of shape (m, n)."""
+        return storage.take(None, columns).T if columns.size else np.empty((0, storage.shape[0]))
+
+    def _predictive(self, products: Array, storage: Storage) -> Predictive:
         dispersion = self.noise_std[:, None] ** 2 if self.family.has_noise else 1.0
-        return Predictive(self.family, products + self.intercepts[:, None], dispersion, self.weights)
+        predictive = Predictive(self.family, products + self.intercepts[:, None], dispersion, self.weights)
+        if self.random is None:
+            return predictive
+        effects = self.random.on(self._columns(storage, self.random.columns))
+        return predictive._replace(effects=effects, uncertainty=effects.variance)

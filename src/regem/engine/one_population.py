@@ -2,19 +2,22 @@
 
 The main rival of a pair of components is one regression with a single mode. It gets the pair's two linear predictors
 for free, as their midpoint a and half-difference d, and its location and its scale are curved functions of them. A
-response with few values has an ordinal regression as another rival. Where rows come in groups, a third lets the groups
-differ by degrees instead of in kind.
+response with few values has an ordinal regression as another rival. Where rows come in groups, each group is also
+reduced to its place on the line through the pair. Those places must have two modes, and groups that differ by degrees
+have one.
 """
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.engine.predictive import Predictive
+from regem.engine.predictive import EMPTY, Predictive
+from regem.families import Gaussian
 from regem.families.ordinal import MOST_LEVELS, Ordinal
 
 # The pair must beat the rival by this much log-likelihood, plus this much a row. No rival is exactly right, and with
@@ -30,8 +33,8 @@ MOST_STEPS = 60
 LEAST_SHARE = 1e-5
 # Of many components, only this many of the closest pairs are tested.
 MOST_PAIRS = 6
-# The standard normal places at which a group's random effect is summed over.
-NODES = np.linspace(-3, 3, 49)
+# The groups' places have at least this share of the variance that the model gives them, even if they are tied.
+LEAST_PLACE_VARIANCE = 0.05
 # The step of the finite differences that give each row's derivatives.
 STEP = 1e-6
 
@@ -54,24 +57,31 @@ class _Pair(NamedTuple):
             return mixture.log_likelihood(self.rows)
         return float(np.logaddexp(self.others, _log_densities(mixture, self.rows)) @ self.rows.row_weights)
 
+    def beats(self, rivals: list[Callable[["_Pair"], float]], optimism: float = 0.0) -> bool:
+        bar = self.log_likelihood(self.mixture) - optimism - MARGIN - MARGIN_PER_ROW * self.share.sum()
+        return not any(rival(self) > bar for rival in rivals)
+
 
 def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> bool:
     """Whether every pair of components explains the rows better than one flexible regression in its place.
 
     A pair must also win by the `optimism` of a fit that chose its own columns.
     """
-    family, predictors = mixture.family, mixture.predictors
+    family, predictors, independent = mixture.family, mixture.predictors, mixture.effects is None
     dispersions, responsibilities = np.broadcast_to(mixture.dispersion, predictors.shape), mixture.row_terms(rows).rows
     if family.location_scale and _describes_only_ties(mixture, responsibilities, rows):
         return False
     rivals = [_peak_and_tails] * family.has_noise + [_ordered_levels] * family.location_scale + [_one_mode]
-    rivals += [_random_effect] * (rows.groups is not None)
 
     def distance(two: list[int]) -> float:
         return float(np.mean(np.diff(predictors[two], axis=0) ** 2 / dispersions[two].max(axis=0)))
 
     for two in sorted(map(list, combinations(range(len(predictors)), 2)), key=distance)[:MOST_PAIRS]:
         share = responsibilities[two].sum(axis=0)
+        if rows.groups is not None and not _groups_have_two_modes(mixture, two, responsibilities, rows):
+            return False
+        if not independent:
+            continue
         kept = np.flatnonzero(share > LEAST_SHARE * share.max())
         kept = kept[:: 1 + kept.size // MOST_ROWS]
         # A group belongs to one component or another, so the pair's share of it is not cut off.
@@ -79,11 +89,36 @@ def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> boo
         block, weights = rows.rows(kept)._replace(weights=counts, background=None), mixture.weights[two]
         both = Predictive(family, predictors[two][:, kept], dispersions[two][:, kept], weights / weights.sum())
         others = _log_densities(both, block) + np.log(np.maximum(counts / share[kept] - 1, 1e-300))
-        pair = _Pair(both, block, share[kept], others)
-        bar = pair.log_likelihood(both) - optimism - MARGIN - MARGIN_PER_ROW * pair.share.sum()
-        if any(rival(pair) > bar for rival in rivals):
+        if not _Pair(both, block, share[kept], others).beats(rivals, optimism):
             return False
     return True
+
+
+def _groups_have_two_modes(mixture: Predictive, two: list[int], responsibilities: Array, rows: Block) -> bool:
+    """Whether the groups' places along the pair's half-difference d beat a single mode.
+
+    A group's place is its score along d at the pair's midpoint, over that score's standard deviation s. Under either
+    component it is then about normal, with mean ±s and variance 1.
+    """
+    predictors, prior = mixture.predictors[two], mixture.weights[two] / mixture.weights[two].sum()
+    dispersion = prior @ np.broadcast_to(mixture.dispersion, mixture.predictors.shape)[two]
+    midpoint = Predictive(mixture.family, predictors.mean(axis=0)[None], dispersion[None], np.ones(1), mixture.effects)
+    totals = np.array([np.bincount(rows.units, own) for own in responsibilities])
+    shares, inliers = totals[two] / (totals.sum(axis=0) + EMPTY), responsibilities.sum(axis=0)
+    terms, d = midpoint.row_terms(rows._replace(weights=inliers, background=None)), np.diff(predictors, axis=0) / 2
+    errors = np.sqrt(np.maximum(np.bincount(rows.units, (d * terms.information_times(0, d))[0]), 0))
+    kept = np.flatnonzero((shares.sum(axis=0) > LEAST_SHARE) & (errors > 0))
+    kept = kept[:: 1 + kept.size // MOST_ROWS]
+    if not kept.size:
+        return False
+    errors, shares = errors[kept], shares[:, kept] + EMPTY
+    places = np.bincount(rows.units, (d * terms.scores)[0])[kept] / errors
+    means = np.outer(shares @ (places * errors) / (shares @ errors**2), errors)
+    variances = np.maximum(np.average((places - means) ** 2, axis=1, weights=shares), LEAST_PLACE_VARIANCE)
+    both = Predictive(Gaussian(), means, variances[:, None] + 0 * means, shares.sum(axis=1) / shares.sum())
+    share = shares.sum(axis=0)
+    others = _log_densities(both, block := Block(y=places)) + np.log(np.maximum(1 / share - 1, 1e-300))
+    return _Pair(both, block, share, others).beats([_peak_and_tails, _one_mode])
 
 
 def _describes_only_ties(mixture: Predictive, responsibilities: Array, rows: Block) -> bool:
@@ -99,7 +134,7 @@ def _log_densities(pair: Predictive, rows: Block) -> Array:
 
 def _peak_and_tails(pair: _Pair) -> float:
     """The log-likelihood when both components lie on the narrower one's regression, and differ only in their noise."""
-    _, predictors, dispersion, _ = pair.mixture
+    _, predictors, dispersion, *_ = pair.mixture
     peak = predictors[np.mean(dispersion, axis=1).argmin()]
     widening = np.average((predictors - peak) ** 2, axis=1, weights=pair.share, keepdims=True)
     return pair.log_likelihood(
@@ -109,7 +144,7 @@ def _peak_and_tails(pair: _Pair) -> float:
 
 def _one_mode(pair: _Pair) -> float:
     """The largest log-likelihood of the regression with a single mode."""
-    (family, predictors, dispersion, prior), rows, share, others = pair
+    (family, predictors, dispersion, prior, *_), rows, share, others = pair
     center, d = prior @ predictors, (predictors[0] - predictors[1]) / 2
     spread = np.sqrt(prior @ dispersion * family.has_noise + 4 * prior.prod() * d**2 + 1e-12 * np.var(center) + 1e-300)
     a, typical = center - center.mean(), np.sqrt(np.mean(spread**2))
@@ -146,7 +181,7 @@ def _ordered_levels(pair: _Pair) -> float:
 
     It pays BIC's price for the cutpoints beyond the five parameters of a pair.
     """
-    rows, (own_family, predictors, _, prior) = pair.rows, pair.mixture
+    rows, (own_family, predictors, _, prior, *_) = pair.rows, pair.mixture
     n_levels = np.unique(rows.y).size
     if not 3 <= n_levels <= min(MOST_LEVELS, rows.y.size / 2) or rows.censored is not None or rows.groups is not None:
         return -np.inf
@@ -168,21 +203,6 @@ def _ordered_levels(pair: _Pair) -> float:
     best = optimize.minimize(loss, start, jac=True, bounds=bounds, options=options)
     price = max(n_levels - 5, 0) * np.log(max(pair.share.sum(), 1)) / 2
     return float(-(best.fun + np.sum(w * log_steps)) * pair.share.sum() - price)
-
-
-def _random_effect(pair: _Pair) -> float:
-    """The largest log-likelihood when each group lies at a normally distributed place on the line through the pair."""
-    family, predictors, dispersion, prior = pair.mixture
-    center, step = prior @ predictors, np.sqrt(prior.prod()) * (predictors[0] - predictors[1])
-    masses = special.softmax(-(NODES**2) / 2)
-
-    def loss(parameters: Array) -> float:
-        places = parameters[0] + np.exp(parameters[1]) * NODES[:, None]
-        phi = (prior @ dispersion)[None] * np.exp(parameters[2] * family.has_noise)
-        return -Predictive(family, center + places * step, phi, masses).log_likelihood(pair.rows)
-
-    options = {"maxfev": MOST_STEPS, "initial_simplex": np.eye(4, 3, -1) / 4, "fatol": 0.1, "xatol": 0.1}
-    return float(-optimize.minimize(loss, np.zeros(3), method="Nelder-Mead", options=options).fun)
 
 
 def _orthonormal(functions: list[Array], weights: Array) -> Array:

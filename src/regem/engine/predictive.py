@@ -1,13 +1,16 @@
 """The distribution that a mixture of regressions gives to the y of some rows, and the E-step that follows from it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.data.block import Block
-from regem.engine.responsibilities import posterior, responsibilities
-from regem.families import Family, Terms
+from regem.data.block import Block, total
+from regem.engine.responsibilities import of_subjects, posterior, responsibilities
+from regem.engine.subjects.integration import Integral, Integrand
+from regem.engine.subjects.posterior import Effects, Subjects
+from regem.families import Family, Gaussian, Terms
 
 # A component that loses all its rows keeps this many, so that its parameters stay finite.
 EMPTY = 1e-10
@@ -17,6 +20,9 @@ GATE_BOUND = 2.0
 TWINS = 0.2
 # This many halvings of a bracket reach the precision of a float64.
 BISECTIONS = 64
+# The standard normal places at which an unknown random effect is summed over in a prediction, and their masses.
+PLACES = np.linspace(-6, 6, 49)
+MASSES = np.exp(-(PLACES**2) / 2) / np.exp(-(PLACES**2) / 2).sum()
 
 
 class RowTerms(NamedTuple):
@@ -30,6 +36,8 @@ class RowTerms(NamedTuple):
         As in `Responsibilities`.
     own : Terms
         The family's terms, before the responsibilities weigh them.
+    subjects : Subjects or None
+        With random effects, what they take off the information that `curvatures` gives to a subject's rows.
     """
 
     scores: Array
@@ -38,6 +46,14 @@ class RowTerms(NamedTuple):
     units: Array
     log_likelihood: float
     own: Terms
+    subjects: Subjects | None = None
+
+    def information_times(self, k: int, columns: Array) -> Array:
+        """The rows' information in predictor k, which is diagonal without random effects, times `columns` (m, n)."""
+        weighted = columns * self.curvatures[k]
+        if self.subjects is not None and k < len(self.rows):
+            weighted -= self.subjects.absorbed_rows(k, columns)
+        return weighted
 
 
 class Predictive(NamedTuple):
@@ -51,12 +67,18 @@ class Predictive(NamedTuple):
         That of each row's density, including what missing covariates add.
     weights : (K,)
         The mixing proportions, which gates replace.
+    effects : Effects or None
+        The random effects, which the likelihood integrates out for each group of rows.
+    uncertainty : broadcasts to (K, n), or None
+        The variance that those add to each row's predictor in a prediction.
     """
 
     family: Family
     predictors: Array
     dispersion: Array | float
     weights: Array
+    effects: Effects | None = None
+    uncertainty: Array | None = None
 
     def own(self, rows: Block) -> Array:
         """The components' predictors, offset included."""
@@ -74,19 +96,31 @@ class Predictive(NamedTuple):
 
     def component(self, k: int) -> "Predictive":
         """The distribution of y in the rows of component k."""
-        dispersion = np.broadcast_to(self.dispersion, (self.weights.size, self.predictors.shape[1]))
-        return Predictive(self.family, self.predictors[k : k + 1], dispersion[k : k + 1], np.ones(1))
+        shape, own = (self.weights.size, self.predictors.shape[1]), slice(k, k + 1)
+        dispersion = np.broadcast_to(self.dispersion, shape)[own]
+        uncertainty = None if self.uncertainty is None else np.broadcast_to(self.uncertainty, shape)[own]
+        return Predictive(self.family, self.predictors[own], dispersion, np.ones(1), self.effects, uncertainty)
 
     def terms(self, rows: Block) -> Terms:
+        if self.effects is not None:
+            return self._integral(rows).terms
         return self.family.terms(self.own(rows), self.dispersion, rows)
 
     def row_terms(self, rows: Block, working_weights: Array | None = None) -> RowTerms:
         """The E-step. A component's terms are the family's, weighted by r_ik. A gate has the score r_ik - π_ik.
 
         `working_weights` multiply the components' scores and curvatures, where y varies more than its density says.
+        They have no place beside random effects, which tie the rows of a subject together.
         """
-        own, log_prior = self.terms(rows), self.log_prior
-        weights, units, log_likelihood = responsibilities(own.log_density, log_prior, rows)
+        log_prior, subjects = self.log_prior, None
+        if self.effects is None:
+            own = self.terms(rows)
+            weights, units, log_likelihood = responsibilities(own.log_density, log_prior, rows)
+        else:
+            integral, working_weights = self._integral(rows), None
+            shares, units, log_likelihood = of_subjects(integral.log_density, log_prior, rows)
+            subjects = Subjects(integral.posterior, shares * integral.usual, integral.information, integral.gradients)
+            own, weights = integral.terms, subjects.weights[:, rows.units] * integral.inliers * rows.row_weights
         working = weights if working_weights is None else weights * working_weights
         scores, curvatures = working * own.score, working * own.curvature
         if len(self.predictors) > self.weights.size:
@@ -94,14 +128,35 @@ class Predictive(NamedTuple):
             expected = prior * units.sum(axis=0)
             scores = np.vstack([scores, units - expected])
             curvatures = np.vstack([curvatures, GATE_BOUND * expected * (1 - prior) + EMPTY])
-        return RowTerms(scores, curvatures, weights, units, log_likelihood, own)
+        return RowTerms(scores, curvatures, weights, units, log_likelihood, own, subjects)
 
     def log_likelihood(self, rows: Block) -> float:
+        if self.effects is not None:
+            return self.row_terms(rows).log_likelihood
         return responsibilities(self.terms(rows).log_density, self.log_prior, rows).log_likelihood
 
     def posterior(self, rows: Block) -> tuple[Array, Array]:
         """Each row's probabilities of the components, of shape (K, n), and its probability of being an outlier."""
-        return posterior(self.terms(rows).log_density, self.log_prior, rows)
+        if self.effects is None:
+            return posterior(self.terms(rows).log_density, self.log_prior, rows)
+        integral = self._integral(rows)
+        shares = of_subjects(integral.log_density, self.log_prior, rows._replace(memberships=None))[0][:, rows.units]
+        # A subject that has no weight keeps its prior probabilities.
+        shares = np.where(shares.any(axis=0), shares, np.exp(self.log_prior))
+        inliers = integral.inliers * integral.usual[:, rows.units]
+        return shares, 1 - (shares * inliers).sum(axis=0)
+
+    def given(self, rows: Block) -> "Predictive":
+        """What the mixture says of each row once the y of its subject's rows are known, as far as they have weight."""
+        own, uncertainty = self.predictors[: self.weights.size], None
+        if self.effects is not None:
+            integral = self._integral(rows)
+            known, usual = integral.posterior, integral.usual[:, rows.units] > 0
+            own = own + usual * known.along_rows(known.means)
+            uncertainty = np.where(usual, known.variances, self.effects.variance)
+        shares = np.where(np.bincount(rows.units, rows.row_weights)[rows.units] > 0, self.posterior(rows)[0], np.nan)
+        gates = np.where(np.isnan(shares), self.log_prior, np.log(shares + np.finfo(float).tiny))
+        return self._replace(predictors=np.vstack([own, gates]), effects=None, uncertainty=uncertainty)
 
     def has_twins(self, rows: Block) -> bool:
         """Whether two components are all but equal. That is a fixed point of EM, so such a start leads nowhere."""
@@ -111,20 +166,34 @@ class Predictive(NamedTuple):
         return bool((np.vecdot(differences**2, weights) < TWINS**2 * weights.sum(axis=1)).any())
 
     def residuals(self, rows: Block) -> Array:
-        """The deviance residuals, of shape (K, n). They are close to standard normal in a row's own component."""
+        """The deviance residuals, of shape (K, n). They are close to standard normal in a row's own component.
+
+        With random effects they are taken from the subject's own regression.
+        """
+        if self.effects is not None:
+            return self.given(rows).residuals(rows)
         deviance = self.family.deviance(self.own(rows), self.dispersion, rows)
         return np.sign(self.terms(rows).score) * np.sqrt(deviance)
 
     def moments(self, rows: Block) -> tuple[Array, Array | float]:
         """Each component's mean and variance of y."""
-        return self.family.moments(self.own(rows), self.dispersion, rows)
+        if self.uncertainty is None:
+            return self.family.moments(self.own(rows), self.dispersion, rows)
+        mean = self._averaged(lambda *at: self.family.moments(*at, rows)[0], rows)
+
+        def squared_error(predictors: Array, dispersion: Array | float) -> Array:
+            own, variance = self.family.moments(predictors, dispersion, rows)
+            return variance + (own - mean) ** 2
+
+        return mean, self._averaged(squared_error, rows)
 
     def mean(self, rows: Block) -> Array:
         return (np.exp(self.log_prior) * self.moments(rows)[0]).sum(axis=0)
 
     def cdf(self, y: Array, rows: Block) -> Array:
         """P(Y_i ≤ y_i) for each row."""
-        return (np.exp(self.log_prior) * self.family.cdf(y, self.own(rows), self.dispersion, rows)).sum(axis=0)
+        below = self._averaged(lambda *at: self.family.cdf(y, *at, rows), rows)
+        return (np.exp(self.log_prior) * below).sum(axis=0)
 
     def quantile(self, level: float, rows: Block) -> Array:
         """The least y at which `cdf` reaches the level."""
@@ -137,3 +206,17 @@ class Predictive(NamedTuple):
             reached = self.cdf(middle, rows) >= level
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         return self.family.nearest_value(high)
+
+    def _integral(self, rows: Block) -> Integral:
+        assert self.effects is not None
+        return Integrand(self.family, self.own(rows), self.dispersion, self.effects, rows).integral()
+
+    def _averaged(self, function: Callable[[Array, Array | float], Array], rows: Block) -> Array:
+        """The mean of a function of the predictors and the dispersion, over the uncertainty of the former."""
+        own = self.own(rows)
+        if self.uncertainty is None:
+            return function(own, self.dispersion)
+        if isinstance(self.family, Gaussian):
+            return function(own, self.dispersion + self.uncertainty)
+        std = np.sqrt(self.uncertainty)
+        return total(mass * function(own + at * std, self.dispersion) for at, mass in zip(PLACES, MASSES, strict=True))

@@ -10,7 +10,7 @@ from regem.data.block import Block
 
 # The fixed weight of the background. A Gaussian row then counts as wild from about 4.5 standard deviations on.
 BACKGROUND_WEIGHT = 1e-3
-_LOG_WILD, _LOG_TAME = math.log(BACKGROUND_WEIGHT), math.log1p(-BACKGROUND_WEIGHT)
+LOG_OUTLIER, LOG_INLIER = math.log(BACKGROUND_WEIGHT), math.log1p(-BACKGROUND_WEIGHT)
 
 
 class Responsibilities(NamedTuple):
@@ -35,13 +35,27 @@ def responsibilities(log_density: Array, log_prior: Array, block: Block) -> Resp
     if block.background is None:
         posterior, log_total = _normalize(log_density + log_prior)
     else:
-        posterior, log_total = _normalize(log_density + (log_prior + _LOG_TAME), block.background + _LOG_WILD)
+        posterior, log_total = _normalize(log_density + (log_prior + LOG_INLIER), block.background + LOG_OUTLIER)
     if block.memberships is not None:
         posterior = block.memberships.T
     if block.weights is None:
         return Responsibilities(posterior, posterior, float(log_total.sum()))
     weighted = posterior * block.weights
     return Responsibilities(weighted, weighted, float(log_total @ block.weights))
+
+
+def of_subjects(log_density: Array, log_prior: Array, block: Block) -> tuple[Array, Array, float]:
+    """From whole subjects' log-densities (K, G): their responsibilities, the rows' `units`, and the log-likelihood."""
+    subjects, weights = block.units, block.row_weights
+    sizes = np.bincount(subjects, weights)
+    shares = weights / np.where(sizes > 0, sizes, 1)[subjects]
+    if log_prior.shape[1] > 1:
+        log_prior = np.array([np.bincount(subjects, prior) for prior in log_prior * shares])
+    probabilities, log_total = _normalize(log_density + log_prior)
+    if block.memberships is not None:
+        probabilities = np.array([np.bincount(subjects, held) for held in block.memberships.T * shares])
+        probabilities /= np.maximum(probabilities.sum(axis=0), np.finfo(float).tiny)
+    return probabilities * (sizes > 0), probabilities[:, subjects] * shares, float(log_total[sizes > 0].sum())
 
 
 def posterior(log_density: Array, log_prior: Array, block: Block) -> tuple[Array, Array]:
@@ -70,8 +84,8 @@ def _contaminate(log_density: Array, block: Block) -> tuple[Array, Array | float
     """log((1-ε)·f + ε·background), and the share of its first term."""
     if block.background is None:
         return log_density, 1.0
-    tame = log_density + _LOG_TAME
-    contaminated = np.logaddexp(tame, block.background + _LOG_WILD)
+    tame = log_density + LOG_INLIER
+    contaminated = np.logaddexp(tame, block.background + LOG_OUTLIER)
     return contaminated, np.exp(tame - contaminated)
 
 

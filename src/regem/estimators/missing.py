@@ -37,6 +37,9 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         Columns that enter or leave together, such as the levels of a category.
     penalty_factors : array of shape (n_features,) or dict from column to number, optional
         Multiply each column's penalty. 0 keeps a column in, and ``numpy.inf`` out.
+    random_effects : "auto", "intercept", None, or a list of names or positions, default="auto"
+        With `groups`, the effects that each subject has of its own: an intercept, and a slope on each listed column.
+        "auto" takes those that the data support, and none if `penalty` is None or `alpha` is a number.
     robust : bool, default=True
         Give outliers to a faint background component. A fit with no penalty never does.
     frequency_weights : bool, default=False
@@ -67,6 +70,10 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         "gaussian", or "binomial" for a y with two values, whose slopes are then on the log-odds of the larger.
     support_ : boolean array of shape (n_features,)
         The columns with a nonzero slope.
+    random_covariance_ : array of shape (q, q) or None
+        The covariance of the subjects' intercepts at x = 0 and their random slopes, in the units of X and y.
+    random_features_ : array of shape (q - 1,) or None
+        The positions of the columns that have a random slope.
     covariates_ : Covariates
         The covariate model. Its field `missing` is each column's share of holes in training.
     outliers_ : boolean array of shape (n,)
@@ -102,6 +109,7 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         covariate_model: str = "correlated",
         feature_groups: Any = None,
         penalty_factors: Any = None,
+        random_effects: Any = "auto",
         robust: bool = True,
         frequency_weights: bool = False,
         init: Any = None,
@@ -117,6 +125,7 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         self.covariate_model = covariate_model
         self.feature_groups = feature_groups
         self.penalty_factors = penalty_factors
+        self.random_effects = random_effects
         self.robust = robust
         self.frequency_weights = frequency_weights
         self.init = init
@@ -137,7 +146,7 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
         groups : array of shape (n,), optional
-            Rows with the same label are held out together when the penalty is chosen.
+            Rows with the same label are one subject's. They share any `random_effects`, and are held out together.
         censored : array of shape (n,), optional
             0 where y is exact, 1 where the true value is above y, and -1 where it is below.
         """

@@ -47,6 +47,9 @@ default="gaussian"
     covariate_model : {"auto", "correlated", "independent"}, default="auto"
         How a NaN in X gets its mean and variance, as in `MissingCovariateRegression`. "auto" is "correlated" if the
         training X has holes, and otherwise "independent", which costs nothing.
+    random_effects : "auto", "intercept", None, or a list of names or positions, default="auto"
+        With `groups`, the effects that each subject has of its own: an intercept, and a slope on each listed column.
+        "auto" takes those that the data support, and none if `penalty` is None or `alpha` is a number.
     robust : bool, default=True
         Give outliers to a faint background component. A fit with no penalty never does.
     frequency_weights : bool, default=False
@@ -81,10 +84,16 @@ default="gaussian"
         The gates: π(x) is the softmax of ``gating_intercept_ + gating_coef_ @ x``.
     support_ : boolean array of shape (n_features,)
         The columns that a component or a gate uses.
+    random_covariance_ : array of shape (q, q) or None
+        The covariance of the subjects' intercepts at x = 0 and their random slopes, in the units of X and y.
+    random_features_ : array of shape (q - 1,) or None
+        The positions of the columns that have a random slope.
     covariates_ : Covariates
         The covariate model. Its field `missing` is each column's share of holes in training.
     labels_, outliers_ : arrays of shape (n,)
         Each training row's likeliest component, and whether the background took it.
+    subject_counts_ : array of shape (K,) or None
+        With `groups`, the number of subjects in each component.
     alpha_ : array of shape (K,)
         Each component's final λ.
     shrunk_ : bool
@@ -127,6 +136,7 @@ default="gaussian"
         feature_groups: Any = None,
         penalty_factors: Any = None,
         covariate_model: str = "auto",
+        random_effects: Any = "auto",
         robust: bool = True,
         frequency_weights: bool = False,
         init: Any = None,
@@ -148,6 +158,7 @@ default="gaussian"
         self.feature_groups = feature_groups
         self.penalty_factors = penalty_factors
         self.covariate_model = covariate_model
+        self.random_effects = random_effects
         self.robust = robust
         self.frequency_weights = frequency_weights
         self.init = init
@@ -180,7 +191,7 @@ default="gaussian"
         sample_weight : array of shape (n,), optional
             Only their ratios matter to a self-tuned fit, unless `frequency_weights` is true.
         groups : array of shape (n,), optional
-            Rows with the same label belong to the same component.
+            Rows with the same label are one subject's. They share a component, and any `random_effects`.
         trials : array of shape (n,), optional
             The denominators of a binomial y, 1 by default.
         offset : array of shape (n,), optional

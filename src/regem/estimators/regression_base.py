@@ -51,7 +51,12 @@ class RegressionEstimator(RegressorMixin, EMEstimator):
 
     def _attributes(self, fitted: FittedMixture) -> dict[str, Any]:
         background = None if fitted.background is None else np.array(fitted.background)
-        return super()._attributes(fitted) | {"background": background, "family": fitted.family.name}
+        return super()._attributes(fitted) | {
+            "background": background,
+            "family": fitted.family.name,
+            "random_covariance": fitted.random and fitted.random.covariance,
+            "random_features": fitted.random and fitted.random.columns,
+        }
 
 
 class RegressionMixtureEstimator(RegressionEstimator):
@@ -119,6 +124,7 @@ class RegressionMixtureEstimator(RegressionEstimator):
         return self.fitted_.predictive(storage, rows).log_likelihood(rows) / rows.total_weight
 
     def _attributes(self, fitted: FittedMixture) -> dict[str, Any]:
+        subjects = [fitted.tally.subjects.get(k, 0) for k in range(fitted.n_components)]
         return super()._attributes(fitted) | {
             "intercept": fitted.intercepts[: fitted.n_components],
             "noise_std": fitted.noise_std,
@@ -127,4 +133,5 @@ class RegressionMixtureEstimator(RegressionEstimator):
             "labels": fitted.labels,
             "n_components": fitted.n_components,
             "has_offset": fitted.has_offset,
+            "subject_counts": np.array(subjects) if any(subjects) else None,
         }

@@ -8,6 +8,7 @@ import pandas as pd
 
 from regem.arrays import Array
 from regem.data.arithmetic import is_on_device, to_numpy
+from regem.engine.subjects.request import INTERCEPT_ONLY, MOST_SLOPES, RandomChoice
 from regem.errors import Argument, InputError, Place
 from regem.regression.layout import Structure
 
@@ -23,6 +24,20 @@ def read_structure(estimator: Any) -> Structure:
         symmetric=getattr(estimator, "symmetric", False),
         joint=estimator.penalty == "group",
     )
+
+
+def read_random_effects(estimator: Any, slopes_allowed: bool = True) -> RandomChoice:
+    """The estimator's `random_effects`. A column that is named "auto" or "intercept" must be given in a list."""
+    given, name = _in_main_memory(estimator.random_effects), "random_effects"
+    if given is None or (isinstance(given, str) and given in ("auto", "intercept")):
+        return RandomChoice(INTERCEPT_ONLY if given == "intercept" else None, automatic=given == "auto")
+    if not slopes_allowed or isinstance(given, bool):
+        columns = ", or a list of columns" if slopes_allowed else ""
+        raise InputError(Argument(name), f" must be 'auto', 'intercept' or None{columns}; got {given!r}.")
+    slopes = pd.unique(_positions(name, given, estimator))
+    if slopes.size > MOST_SLOPES:
+        raise InputError(Argument(name), f" names {slopes.size} columns, and the limit is {MOST_SLOPES}.")
+    return RandomChoice(slopes)
 
 
 def _in_main_memory(option: Any) -> Any:

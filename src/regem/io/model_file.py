@@ -17,6 +17,7 @@ from regem.engine.evidence import Weighting
 from regem.engine.fitted import History
 from regem.engine.loop import Stop
 from regem.engine.outliers import Background
+from regem.engine.subjects.fitted import RandomEffects
 from regem.engine.tally import Tally
 from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.low_rank import LowRankRegressionMixture
@@ -53,6 +54,7 @@ CLASSES: dict[str, type] = {
     "fitted-regression": FittedRegression,
     "fitted-low-rank": FittedLowRank,
     "background": Background,
+    "random-effects": RandomEffects,
     "near-miss": NearMiss,
     "tally": Tally,
     "weighting": Weighting,

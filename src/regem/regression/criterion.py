@@ -63,7 +63,14 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
     used = np.count_nonzero(chosen.any(axis=0))
     together = _log_choices(n_candidates, np.array([used])) + used * math.log(2.0 ** len(chosen) - 1)
     search = min(_log_choices(n_candidates, sizes), together)
-    return float(fit.statistics.log_likelihood - n_parameters * math.log(max(task.rows.total_weight, 2)) / 2 - search)
+    charge = n_parameters * math.log(max(task.rows.total_weight, 2)) / 2 + search + covariance_charge(fit)
+    return float(fit.statistics.log_likelihood - charge)
+
+
+def covariance_charge(fit: Fit) -> float:
+    """The charge for the covariance of any random effects, of which each subject is one observation."""
+    sums, root = fit.statistics.covariance, fit.parameters.random_root
+    return 0.0 if sums is None or root is None else sums.price(root, math.log(max(sums.counts.sum(), 2)) / 2)
 
 
 def _log_choices(n_candidates: int, sizes: Array) -> float:
@@ -82,9 +89,20 @@ def is_sound(task: Task, fit: Fit) -> bool:
     needed = 1 + ROWS_PER_COEFFICIENT * np.vecdot(nonzero, task.model.on(fit.columns).shares)
     if fit.run.stop in (Stop.NOT_FINITE, Stop.SATURATED) or (rows < needed).any():
         return False
+    if fit.n_components > 1 and _lacks_subjects(task, fit):
+        return False
     variances = fit.statistics.noise.mean_square
     spikes = (variances < EXACT * (variances @ counts) / counts.sum()) & (fit.parameters.weights < LEAST_SPIKE)
     return not (fit.parameters.family.location_scale and spikes.any())
+
+
+def _lacks_subjects(task: Task, fit: Fit) -> bool:
+    """Whether a component has too few subjects for the coefficients that only differences between subjects inform."""
+    sums, root = fit.statistics.covariance, fit.parameters.random_root
+    if sums is None or root is None or fit.statistics.spent is None:
+        return False
+    spent = task.model.on(fit.columns).spent(fit.parameters.coef, fit.statistics)
+    return bool((sums.counts < ROWS_PER_COEFFICIENT * np.linalg.eigvalsh(root.T @ spent @ root)[:, -1]).any())
 
 
 def count_slopes(solved: Solved, low: float, high: float) -> int:
@@ -92,7 +110,8 @@ def count_slopes(solved: Solved, low: float, high: float) -> int:
     task, fit, strength = solved
     model, parameters = task.model.on(fit.columns), fit.parameters
     layout = model.layout
-    gradients = layout.contract(parameters.coef) * layout.spread(model.information(parameters, fit.statistics))
+    information = layout.spread(model.information(parameters, fit.statistics), fit.statistics.column_shares)
+    gradients = layout.contract(parameters.coef) * information
     sizes = model.penalty.pull(gradients, strength * model.scale(parameters, fit.statistics))
     sizes = np.where(layout.factors == 0, np.inf, sizes)[layout.index[:, 1:]]
     return int(np.count_nonzero((sizes > low) & (sizes < high)))

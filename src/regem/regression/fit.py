@@ -14,7 +14,8 @@ from regem.engine.identifiability import require_enough_rows
 from regem.engine.outliers import Background, fit_with_background
 from regem.errors import Argument, FitWarning, Setting
 from regem.families.choice import permitted_families
-from regem.regression.family_choice import best_family, better_family
+from regem.regression.effects_choice import best_single, effects_of_mixture
+from regem.regression.family_choice import better_family
 from regem.regression.fitted import FittedRegression, in_users_units
 from regem.regression.penalty import under_penalty
 from regem.regression.problem import Columns, Options, Problem
@@ -41,16 +42,16 @@ def fit_regression(
     columns = Columns.of(storage, evidence, options)
     require_enough_rows(columns.design, evidence, n_components, options.penalised)
 
-    # 2. Fit one regression in each family that the response permits, and keep the best.
+    # 2. Fit one regression in each family that the response permits, and keep the best, with its random effects.
     problems = [Problem.of(columns, evidence, options, family) for family in families]
-    problem, single = best_family(problems)
+    problem, single = best_single(problems)
 
     # 3. Find a start, unless the user gave one whose components EM can part.
     selection = None
     start = None if init is None else start_from(problem, single, init)
     if start is None or _has_twins(problem, start):
         start, selection = cold_start(problem, single, n_components, generator)
-    problem, start = better_family(problems, problem, start)
+    problem, start = better_family(problems, *effects_of_mixture(problem, start))
     _warn_if_unidentified(problem, n_components)
 
     # 4. Run EM to convergence under the user's penalty.
@@ -74,7 +75,7 @@ def _finish(problem: Problem, start: Start) -> tuple[Solved, Background | None]:
     """The converged fit, with a background that takes outliers and leaves the tails of the noise."""
     n_components, background = start.n_components, None
     if problem.options.has_background:
-        task, (_, noise_std, weights, family) = problem.starting_task(n_components), start.parameters
+        task, (_, noise_std, weights, family, _) = problem.starting_task(n_components), start.parameters
         overdispersion = 1.0 if family.has_noise else float(weights @ noise_std**2)
         background = problem.background.beyond_the_noise(task.predictive(start), task.rows, overdispersion)
 

@@ -14,6 +14,7 @@ from regem.engine.fitted import History
 from regem.engine.mixture import FittedMixture
 from regem.engine.outliers import Background
 from regem.engine.predictive import Predictive
+from regem.engine.subjects.fitted import RandomEffects
 from regem.engine.tuning import Convex
 from regem.imputation.table import Covariates
 from regem.regression.held_out import held_out
@@ -42,7 +43,14 @@ class FittedRegression(FittedMixture):
         if not require_finite(storage, allow_nan=True):
             return super().predictive(storage, rows)
         products, variance = self.covariates.products(storage, self.slopes)
-        return marginalized(self._predictive(products), variance[: self.n_components], rows)[0]
+        return marginalized(self._predictive(products, storage), variance[: self.n_components], rows)[0]
+
+    def _columns(self, storage: Storage, columns: Array) -> Array:
+        """A missing entry is at its conditional mean."""
+        values = super()._columns(storage, columns)
+        if not np.isnan(values).any():
+            return values
+        return self.covariates.products(storage, (np.arange(storage.shape[1]) == columns[:, None]) * 1.0)[0]
 
     def padded(self, n_components: int) -> Self:
         """The same distribution with more components, by splitting the largest into equal copies."""
@@ -76,7 +84,7 @@ def in_users_units(
 ) -> FittedRegression:
     """The fit with its components in order of falling weight, less any that lost all their rows, and no labels yet."""
     design, fit, options = problem.design, solved.fit, problem.options
-    coef, noise_std, weights, family = fit.on(np.arange(design.shape[1])).parameters
+    coef, noise_std, weights, family, root = fit.on(np.arange(design.shape[1])).parameters
     own, lambdas = slice(weights.size), final_lambdas(solved)
     shrunk = options.penalised and isinstance(solved.task.model.form, Convex)
     if shrunk and options.self_tuned:
@@ -95,6 +103,7 @@ def in_users_units(
         alphas=lambdas[own],
         shrunk=shrunk,
         background=background and background._replace(center=background.center + problem.shift),
+        random=None if root is None else RandomEffects.of(design, problem.random_slopes, root / unit),
         covariates=problem.columns.covariates,
         near_miss=_near_miss(solved, unit) if weights.size == 1 and not slopes.any() else None,
         history=History(fit.run.stop, np.array(fit.run.strengths), np.array(fit.run.log_likelihoods)),
@@ -116,8 +125,11 @@ def _near_miss(solved: Solved, unit: float) -> NearMiss | None:
     design, parts = solved.task.design, solved.task.expectations(solved.fit)
     scores = np.hstack([part.terms.scores[0] for part in parts])
     curvatures = np.hstack([part.terms.curvatures[0] for part in parts])
-    gradients, means = design.correlate(np.array([scores, curvatures]))
     information, sandwich = design.correlate(np.array([curvatures, scores**2]), squared=True)
+    if (terms := parts[0].terms).subjects is not None:
+        information = sandwich = solved.task.column_information(terms)[0]
+        curvatures = terms.information_times(0, np.ones((1, scores.size)))[0]
+    gradients, means = design.correlate(np.array([scores, curvatures]))
     information -= means**2 / max(curvatures.sum(), np.finfo(float).tiny)
     layout = solved.task.model.layout
     usable = (information > 0) & np.isfinite(layout.factors[layout.index[0, 1:]])

@@ -142,21 +142,24 @@ def _left_out(
             q = np.vecdot(whitened, whitened) / (np.maximum(block.row_weights, 1) if model.frequencies else 1)
             shifts[k] = q * scores / np.maximum(1 - curvatures * q, 1 - REMOVED)
         else:
-            shifts[k] = _group_shifts(whitened, scores, curvatures, block.groups)
+            weighted = REMOVED * terms.information_times(k, whitened.T).T
+            shifts[k] = _group_shifts(whitened, scores, weighted, block.groups)
     return parameters.coef @ block.X.T, shifts, block._replace(X=None)
 
 
-def _group_shifts(whitened: Array, scores: Array, curvatures: Array, groups: Array) -> Array:
-    """A(I - AᵀWA)⁻¹Aᵀs = AAᵀ(I - WAAᵀ)⁻¹s on each group's rows A, by the smaller system. Equal sizes share a call."""
+def _group_shifts(whitened: Array, scores: Array, weighted: Array, groups: Array) -> Array:
+    """A(I - AᵀWA)⁻¹Aᵀs = AAᵀ(I - WAAᵀ)⁻¹s on each group's rows A, by the smaller system, where `weighted` is WA.
+
+    Groups of equal size share a call.
+    """
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)[groups[order]]
     shifts = np.zeros(groups.size)
     for size in np.unique(sizes):
         rows = order[sizes == size].reshape(-1, size)
-        A, s, w = whitened[rows], scores[rows, None], curvatures[rows, None]
+        A, s, WA = whitened[rows], scores[rows, None], weighted[rows]
         if size <= A.shape[2]:
-            outer = A @ A.mT
-            shifts[rows] = (outer @ np.linalg.solve(np.eye(size) - w * outer, s))[..., 0]
+            shifts[rows] = (A @ (A.mT @ np.linalg.solve(np.eye(size) - WA @ A.mT, s)))[..., 0]
         else:
-            shifts[rows] = (A @ np.linalg.solve(np.eye(A.shape[2]) - A.mT @ (w * A), A.mT @ s))[..., 0]
+            shifts[rows] = (A @ np.linalg.solve(np.eye(A.shape[2]) - A.mT @ WA, A.mT @ s))[..., 0]
     return shifts

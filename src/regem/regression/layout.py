@@ -110,9 +110,12 @@ class Layout:
         """For each free coefficient, the sum of a matrix over the entries that it feeds."""
         return np.bincount(self.index.ravel(), values.ravel(), self.factors.size)
 
-    def spread(self, values: Array) -> Array:
-        """For each free coefficient, the sum of one value a predictor over the predictors that it feeds."""
-        return self.collect(values.repeat(self.index.shape[1]))
+    def spread(self, values: Array, shares: Array | None = None) -> Array:
+        """For each free coefficient, the sum of one value a predictor over the predictors that it feeds.
+
+        `shares` has the shape of the coefficients, and multiplies each one's value.
+        """
+        return self.collect(values.repeat(self.index.shape[1]) if shares is None else values[:, None] * shares)
 
     def quadratic(self, grams: Array, gradients: Array, coef: Array) -> GramQuadratic:
         """Σ_k ½·δ_kᵀG_kδ_k - ⟨g_k, δ_k⟩ with δ = β - coef, in the free coefficients of β."""

@@ -14,6 +14,8 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.noise import NoiseRule
 from regem.engine.predictive import EMPTY, GATE_BOUND, Predictive, RowTerms
+from regem.engine.subjects.covariance import CovarianceSums, spent_by_columns
+from regem.engine.subjects.posterior import Effects, Subjects
 from regem.engine.tuning import Concave, Convex, FixedLambdas, StandardErrors
 from regem.families import Family
 from regem.penalties.sparse import SparsePenalty
@@ -29,15 +31,21 @@ STEEPEST_FALL = 0.4
 # Under a concave penalty a coefficient that separates the responses would grow without end. A normal prior with this
 # standard deviation, for one standard deviation of a column, holds it (Gelman and others, 2008).
 SEPARATION_PRIOR = 2.5
+# With random effects, a column's threshold rests on at least this share of the information in the intercept.
+LEAST_COLUMN_SHARE = 1e-6
 
 
 class Parameters(NamedTuple):
-    """`coef` is as the layout describes it. `noise_std`, the root of the dispersion, and `weights` have shape (K,)."""
+    """`coef` is as the layout describes it. `noise_std`, the root of the dispersion, and `weights` have shape (K,).
+
+    `random_root` is a square root of the covariance of any random effects.
+    """
 
     coef: Array
     noise_std: Array
     weights: Array
     family: Family
+    random_root: Array | None = None
 
     @property
     def units(self) -> Array:
@@ -68,7 +76,11 @@ class ShapeSums(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """Sums over rows: of curvature·xxᵀ and score·x for each predictor, and of the responsibilities."""
+    """Sums over rows: of curvature·xxᵀ and score·x for each predictor, and of the responsibilities.
+
+    `curvatures` is the sum of the curvatures. Random effects take information out of the Gram matrices, but not out
+    of it. `spent` is then what each coefficient takes from the subjects, as `spent_by_columns` gives it.
+    """
 
     grams: Array
     gradients: Array
@@ -77,6 +89,14 @@ class Statistics(NamedTuple):
     log_likelihood: float
     noise: NoiseSums
     shape: ShapeSums | None
+    curvatures: Array
+    covariance: CovarianceSums | None = None
+    spent: Array | None = None
+
+    @property
+    def column_shares(self) -> Array | None:
+        """With random effects, each predictor's information in each column over that which `curvatures` gives."""
+        return None if self.covariance is None else information_shares(np.einsum("kjj->kj", self.grams), self)
 
 
 class Expectations(NamedTuple):
@@ -120,6 +140,8 @@ class RegressionMixture:
         Whether the overdispersion of counts widens their density, as a start needs.
     frequencies : bool
         Whether a row stands for as many observations as its weight, of which only one is held out at a time.
+    restricted : bool
+        Whether the covariance of random effects allows for the degrees of freedom of the coefficients.
     """
 
     n_components: int
@@ -130,6 +152,7 @@ class RegressionMixture:
     unit: StandardErrors | FixedLambdas = field(default=StandardErrors())
     widened: bool = False
     frequencies: bool = False
+    restricted: bool = False
 
     def on(self, columns: Array) -> "RegressionMixture":
         """The same model on some of its columns."""
@@ -145,10 +168,11 @@ class RegressionMixture:
 
     def expect(self, parameters: Parameters, block: Block, predictors: Array | None = None) -> Expectations:
         """The E-step, at the parameters' linear predictors unless others are given."""
-        coef, noise_std, weights, family = parameters
+        coef, noise_std, weights, family, root = parameters
         dispersion, in_density = noise_std[:, None] ** 2, family.has_noise or self.widened
         predictors = coef @ block.X.T if predictors is None else predictors
-        predictive = Predictive(family, predictors, dispersion if in_density else 1.0, weights)
+        effects = None if root is None else Effects(np.ascontiguousarray(block.random.T), root)
+        predictive = Predictive(family, predictors, dispersion if in_density else 1.0, weights, effects)
         if block.hidden is None:
             return Expectations(predictive, predictive.row_terms(block, None if in_density else 1 / dispersion))
         variance = predictor_variance(block.hidden, coef[: weights.size])
@@ -167,19 +191,29 @@ class RegressionMixture:
         if terms.own.shape_scores is not None:
             scores, weights = terms.own.shape_scores.reshape(-1, terms.rows.size), terms.rows.ravel()
             shape = ShapeSums(scores @ weights, (scores * weights) @ scores.T)
-        return Statistics(
-            weighted_grams(np.ascontiguousarray(block.X.T), np.ascontiguousarray(terms.curvatures)),
+        statistics = Statistics(
+            grams := weighted_grams(np.ascontiguousarray(block.X.T), np.ascontiguousarray(terms.curvatures)),
             terms.scores @ block.X,
             counts,
             counts if terms.units is terms.rows else terms.units.sum(axis=1) + EMPTY,
             terms.log_likelihood,
             expectations.noise_sums(block),
             shape,
+            grams[:, 0, 0],
         )
+        return statistics if terms.subjects is None else self._with_subjects(statistics, terms.subjects, block)
+
+    def _with_subjects(self, statistics: Statistics, subjects: Subjects, block: Block) -> Statistics:
+        """The statistics whose Gram matrices are XᵀV⁻¹X. A fit with no penalty is plain maximum likelihood."""
+        grams, own, crossed = statistics.grams.copy(), slice(self.n_components), subjects.posterior.crossed(block.X.T)
+        factors = subjects.absorbed(crossed)
+        grams[own] -= factors @ factors.mT
+        spent = spent_by_columns(subjects, crossed, np.einsum("kjj->kj", grams[own])) if self.restricted else None
+        return statistics._replace(grams=grams, covariance=CovarianceSums.of(subjects), spent=spent)
 
     def information(self, parameters: Parameters, statistics: Statistics) -> Array:
         """The variance of each predictor's gradient in a standardised column of noise: n_k/σ_k² for a Gaussian."""
-        information = statistics.grams[:, 0, 0] + EMPTY / parameters.units**2
+        information = statistics.curvatures + EMPTY / parameters.units**2
         if self.gated:
             information[self.n_components :] /= GATE_BOUND
         return information
@@ -202,11 +236,16 @@ class RegressionMixture:
         weights[: self.n_components] = counts if family.has_noise else counts / parameters.noise_std**2
         return weights
 
-    def scale(self, parameters: Parameters, statistics: Statistics) -> Array:
-        """Each free coefficient's threshold at strength 1, gathered over the predictors that it feeds."""
+    def scale(self, parameters: Parameters, statistics: Statistics, shares: Array | None = None) -> Array:
+        """Each free coefficient's threshold at strength 1, gathered over the predictors that it feeds.
+
+        With random effects it follows the column's own information. `shares` replaces the statistics' `column_shares`.
+        """
+        shares = statistics.column_shares if shares is None else shares
         if isinstance(self.unit, FixedLambdas):
-            return self.layout.spread(self.unit.lambdas * self.lambda_weights(parameters, statistics))
-        return np.sqrt(self.layout.spread(self.information(parameters, statistics)))
+            thresholds = self.unit.lambdas * self.lambda_weights(parameters, statistics)
+            return self.layout.spread(thresholds, None if shares is None else np.sqrt(shares))
+        return np.sqrt(self.layout.spread(self.information(parameters, statistics), shares))
 
     def copies(self, parameters: Parameters, order: Array) -> Parameters:
         """This model's parameters with component k a copy of component order[k] of another, as far as ties allow."""
@@ -215,7 +254,7 @@ class RegressionMixture:
         weights = parameters.weights[order] / np.bincount(order)[order]
         coef[self.n_components :, 0] = np.log(weights) if self.gated else 0
         coef = self.layout.expand(self.layout.contract(coef))
-        return Parameters(coef, parameters.noise_std[order], weights, parameters.family)
+        return parameters._replace(coef=coef, noise_std=parameters.noise_std[order], weights=weights)
 
     def quadratic(self, parameters: Parameters, statistics: Statistics) -> GramQuadratic:
         """Minus the expected complete log-likelihood, to second order in the free coefficients."""
@@ -238,14 +277,18 @@ class RegressionMixture:
         curve = np.vecdot(step, np.vecdot(statistics.grams, step[:, None]))
         slope = np.vecdot(step, statistics.gradients)
         if self.gated or not self.exact:
-            lengths = np.abs(curve) / (statistics.grams[:, 0, 0] * parameters.units**2 + EMPTY)
+            lengths = np.abs(curve) / (statistics.curvatures * parameters.units**2 + EMPTY)
             length = np.sqrt(lengths[self.n_components * self.exact :].max())
             if length > LONGEST_STEP:
                 share = LONGEST_STEP / length
                 coef, slope, curve = parameters.coef + share * step, share * slope, share**2 * curve
-        noise_std, family = parameters.noise_std, parameters.family
+        noise_std, family, root = parameters.noise_std, parameters.family, parameters.random_root
         if self.noise is not None:
-            sizes, change = self._degrees_of_freedom(coef, statistics), (curve - 2 * slope)[own] * noise_std**2
+            if root is None:
+                sizes, change = self._spending(coef, statistics).sum(axis=1), (curve - 2 * slope)[own] * noise_std**2
+            else:
+                # The step's gain is partly the subjects' effects', so the noise level follows it one step later.
+                sizes, change = self._spent_on_rows(coef, root, statistics), 0.0
             counts = self.informative_rows(parameters, statistics)
             squares, counts = residual_squares(statistics.noise, counts, coef[own], sizes, change)
             if family.has_noise and not self.exact:
@@ -253,24 +296,56 @@ class RegressionMixture:
             noise_std = self.noise.step(noise_std, squares, counts, sizes)
         if statistics.shape is not None:
             family = family.with_shape(family.shape + family.shape_step(*statistics.shape))
-        return Parameters(coef, noise_std, statistics.units / statistics.units.sum(), family)
+        weights = statistics.units / statistics.units.sum()
+        if root is not None and statistics.covariance is not None:
+            change = weights @ (noise_std / parameters.noise_std) ** 2 - 1 if family.location_scale else 0.0
+            root = statistics.covariance.step(root, self.spent(coef, statistics).sum(axis=0), change)
+        return Parameters(coef, noise_std, weights, family, root)
 
-    def _degrees_of_freedom(self, coef: Array, statistics: Statistics) -> Array:
-        """Each component's number of coefficients, of which one under a standard error counts in proportion.
+    def spent(self, coef: Array, statistics: Statistics) -> Array:
+        """What each component's coefficients take from the subjects, of shape (K, q, q), if the fit is `restricted`."""
+        if statistics.spent is None:
+            return np.zeros((self.n_components, 1, 1))
+        return np.einsum("kj,kjab->kab", self._spending(coef, statistics), statistics.spent)
+
+    def _spent_on_rows(self, coef: Array, root: Array, statistics: Statistics) -> Array:
+        """The degrees of freedom that the subjects do not bear, scaled up to all rows from those that inform on σ."""
+        if statistics.spent is None:
+            return np.zeros(self.n_components)
+        on_subjects = np.tensordot(self.spent(coef, statistics), root @ root.T)
+        on_rows = np.maximum(self._spending(coef, statistics).sum(axis=1) - on_subjects, 0)
+        if statistics.noise.missing is not None or not self.exact:
+            return on_rows
+        return on_rows * statistics.counts / np.maximum(statistics.noise.information, 1)
+
+    def _spending(self, coef: Array, statistics: Statistics) -> Array:
+        """The degrees of freedom of the components' coefficients. One under a standard error counts in proportion.
 
         A count that jumped as a coefficient entered would raise the noise level, push the coefficient out again, and
         never settle.
         """
         own = slice(self.n_components)
-        errors = np.abs(coef[own]) * np.sqrt(statistics.grams[own, 0, :1])
+        information, shares = statistics.curvatures[own, None], statistics.column_shares
+        errors = np.abs(coef[own]) * np.sqrt(information if shares is None else information * shares[own])
         errors[:, 0] = 1
-        return np.vecdot(np.minimum(errors, 1), self.shares)
+        return np.minimum(errors, 1) * self.shares
 
     @cached_property
     def shares(self) -> Array:
         """Each component's share of each of its coefficients."""
         index = self.layout.index[: self.n_components]
         return 1 / np.bincount(index.ravel())[index]
+
+
+def information_shares(information: Array, statistics: Statistics) -> Array:
+    """The components' information in some columns as shares of their summed curvatures, and 1 for the gates."""
+    n_components, curvatures = statistics.counts.size, statistics.curvatures[:, None] + np.finfo(float).tiny
+    shares = np.ones((len(curvatures), information.shape[1]))
+    least = LEAST_COLUMN_SHARE * np.maximum(
+        statistics.grams[:n_components, 0, :1], EMPTY**2 * curvatures[:n_components]
+    )
+    shares[:n_components] = np.maximum(information[:n_components], least) / curvatures[:n_components]
+    return shares
 
 
 def residual_squares(

@@ -72,7 +72,7 @@ def _at_alpha(problem: Problem, task: Task, start: Start, tuning: GivenAlpha, ri
         start = Start(start.columns, start.parameters._replace(noise_std=np.ones(model.n_components)))
     model = replace(
         model,
-        layout=Layout.of(problem.options.structure, model.n_components, None),
+        layout=Layout.of(problem.users_structure, model.n_components, None),
         form=Concave() if tuning.penalty == "mcp" else Convex(ridge if elastic else 0.0),
         unit=FixedLambdas(lambdas),
     )

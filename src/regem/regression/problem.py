@@ -15,6 +15,8 @@ from regem.data.storage import Storage
 from regem.engine.noise import NoiseRule
 from regem.engine.outliers import Background, high_leverage_rows
 from regem.engine.sampling import mean_and_variance
+from regem.engine.subjects.covariance import first_root
+from regem.engine.subjects.request import NO_EFFECTS, RandomChoice
 from regem.engine.tuning import Concave, Convex, GivenAlpha, SelfTuned, Tuning, Unpenalised
 from regem.families import Family
 from regem.imputation.table import Covariates
@@ -40,6 +42,7 @@ class Options(NamedTuple):
     tol: float = 1e-8
     covariate_model: str = "auto"
     frequency_weights: bool = False
+    random_effects: RandomChoice = NO_EFFECTS
 
     @property
     def penalised(self) -> bool:
@@ -61,6 +64,7 @@ class Columns(NamedTuple):
     covariates: Covariates
     high_leverage: Array
     carriers: Array | None
+    unfilled: Design
 
     @classmethod
     def of(cls, storage: Storage, rows: Block, options: Options) -> "Columns":
@@ -74,7 +78,8 @@ class Columns(NamedTuple):
         design = Design.standardized(storage, moments)
         carriers = count_carriers(design, moments, rows) if options.penalised else None
         covariates = Covariates.learn(design, moments.holes, rows.row_weights > 0, options.covariate_model)
-        return cls(covariates.filled(storage) if design.has_holes else design, covariates, high_leverage, carriers)
+        filled = covariates.filled(storage) if design.has_holes else design
+        return cls(filled, covariates, high_leverage, carriers, design)
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,8 @@ class Problem:
         What the tails of the residuals add to the thresholds of rare columns.
     starts_have_background : bool
         False where the starts must take every y at face value.
+    random_slopes : array or None
+        The columns that have a random slope beside the subjects' random intercept. None means no random effects.
     """
 
     columns: Columns
@@ -105,6 +112,7 @@ class Problem:
     left_out: Array
     skewed_factors: Array | None = None
     starts_have_background: bool = True
+    random_slopes: Array | None = None
 
     @classmethod
     def of(cls, columns: Columns, rows: Block, options: Options, family: Family) -> "Problem":
@@ -144,6 +152,13 @@ class Problem:
         """The standard deviation of a measured y, by which glmnet divides its ridge term. It is 1 for counts."""
         return self._spread(about_mean=True) if self.family.location_scale else 1.0
 
+    def with_random_effects(self, slopes: Array | None) -> "Problem":
+        """The problem with a random intercept and random slopes on the given columns, or for None with neither."""
+        if slopes is None:
+            return replace(self, rows=self.rows._replace(random=None), random_slopes=None)
+        (design,) = self.design.restrict(self.rows, slopes, intercept=True).map(lambda block: block.X)
+        return replace(self, rows=self.rows._replace(random=design), random_slopes=slopes)
+
     def with_residuals_of(self, single: Start) -> "Problem":
         """The problem whose thresholds of rare columns allow for the tails of a single regression's residuals."""
         if self.columns.carriers is None:
@@ -152,9 +167,19 @@ class Problem:
         factors = skewed_factors(self.columns.carriers, scores[self.rows.row_weights > 0], self.strength)
         return replace(self, skewed_factors=factors)
 
+    @cached_property
+    def users_structure(self) -> Structure:
+        """A column with a random slope keeps its mean slope unpenalised. The subjects' slopes would absorb it."""
+        structure, slopes = self.options.structure, self.random_slopes
+        if slopes is None or not slopes.size:
+            return structure
+        factors = np.ones(structure.n_columns) if structure.factors is None else structure.factors.copy()
+        factors[slopes] = np.where(np.isinf(factors[slopes]), np.inf, 0)
+        return structure._replace(factors=factors)
+
     def structure(self, n_components: int) -> Structure:
         """The user's structure, with the thresholds of rare columns raised. A group's shared one is left as it is."""
-        structure, carriers = self.options.structure, self.columns.carriers
+        structure, carriers = self.users_structure, self.columns.carriers
         if carriers is None:
             return structure
         factors = np.ones(carriers.size)
@@ -174,6 +199,9 @@ class Problem:
         form = Concave() if self.options.penalised else Convex()
         exact, frequencies = self.family.is_quadratic(self.rows), self.options.frequency_weights
         model = RegressionMixture(n_components, layout, self._noise, exact, form, frequencies=frequencies)
+        if self.random_slopes is not None:
+            # The subjects' effects are told from overdispersion only if the density has both.
+            model = replace(model, widened=True, restricted=self.options.penalised)
         return Task(self.design, self._rows_with_background if self.options.has_background else self.rows, model)
 
     def final_task(self, n_components: int, background: Background | None) -> Task:
@@ -200,7 +228,11 @@ class Problem:
         elif self._noise is not None:
             deviances = self.family.deviance(coef[:, :1] + self.rows.row_offsets, 1.0, self.rows)[0]
             noise_std = math.sqrt(np.average(deviances, weights=self.rows.without(self.extreme).weights)) or 1.0
-        return Start(columns, Parameters(coef, np.array([noise_std]), np.ones(1), self.family))
+        parameters = Parameters(coef, np.array([noise_std]), np.ones(1), self.family)
+        if self.random_slopes is None:
+            return Start(columns, parameters)
+        root = first_root(self.random_slopes.size + 1, parameters.units[0])
+        return Start(columns, parameters._replace(random_root=root)).on(np.union1d(columns, self.random_slopes))
 
     @cached_property
     def _rows_with_background(self) -> Block:

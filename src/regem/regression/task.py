@@ -10,11 +10,11 @@ from regem.arrays import Array
 from regem.data.block import Block, Source
 from regem.data.design import Design
 from regem.engine.loop import Run, Stop, run_em
-from regem.engine.predictive import Predictive
+from regem.engine.predictive import Predictive, RowTerms
 from regem.engine.schedule import Schedule
 from regem.engine.tuning import Concave, Convex
 from regem.engine.working_set import Effort, Revision, run_on_working_sets
-from regem.regression.model import Expectations, Parameters, RegressionMixture, Statistics
+from regem.regression.model import Expectations, Parameters, RegressionMixture, Statistics, information_shares
 from regem.solvers.working_set import NEAR_VIOLATION, worst_violators
 
 # The working set takes in this many columns at a time, or as many as it has nonzero. It takes √n/2 if that is more,
@@ -155,15 +155,28 @@ class Task:
         """
         model, layout = self.model, self.model.layout
         source = self.source(fit.columns) if source is None else source
-        scores = np.hstack(list(source.map(lambda block: model.expect(fit.parameters, block).terms.scores)))
+        if fit.parameters.random_root is None:
+            scores = np.hstack(list(source.map(lambda block: model.expect(fit.parameters, block).terms.scores)))
+            shares = None
+        else:
+            (terms,) = source.map(lambda block: model.expect(fit.parameters, block).terms)
+            information = np.column_stack([np.ones(model.n_components), self.column_information(terms)])
+            scores, shares = terms.scores, information_shares(information, fit.statistics)
         gradients = np.zeros(layout.index.shape)
         gradients[:, 1:] = self.design.correlate(scores)
         gradient = layout.collect(gradients * layout.signs)
-        ratios = model.penalty.pull(gradient, strength * model.scale(fit.parameters, fit.statistics))
+        ratios = model.penalty.pull(gradient, strength * model.scale(fit.parameters, fit.statistics, shares))
         nonzero = np.zeros(gradient.size)
         nonzero[self._selected(fit)] = 1
         ratios[(model.penalty.group_norms(nonzero) > 0) | (layout.factors == 0)] = np.inf
         return ratios[layout.index[:, 1:]].max(axis=0)
+
+    def column_information(self, terms: RowTerms) -> Array:
+        """Each component's information in each column alone, of shape (K, p), from the E-step on all rows."""
+        information = self.design.correlate(terms.curvatures[: len(terms.rows)], squared=True)
+        if terms.subjects is not None:
+            information -= np.hstack([terms.subjects.absorbed_squares(slab) for slab in self.design.slabs()])
+        return information
 
     def widen(self, fit: Start, kkt_ratios: Array) -> Start:
         """The fit on its next working set: the columns that must be in, and those of the largest ratios."""

@@ -83,6 +83,7 @@ class Information:
         self.scores, self.curvatures = terms.scores[own] * overdispersion, nuisance.curvatures * overdispersion
         self.counts, self.unit_counts = terms.rows.sum(axis=1), terms.units.sum(axis=1)
         self.noise_std, self._groups = parameters.noise_std, block.groups
+        self._subjects = terms.subjects and terms.subjects._replace(weights=terms.subjects.weights * overdispersion)
         if block.groups is not None:
             self._members = sparse.csr_array((np.ones(n_rows), (block.groups, np.arange(n_rows))))
         self.unit_weights = block.weights if block.groups is None else None
@@ -103,9 +104,13 @@ class Information:
         for k, (gate_scores, gate_information) in enumerate(gate_terms):
             features = X @ self.embedding[k]
             cross = np.multiply(self.curvatures[k, :, None], features, out=self.cross_information[k])
+            of_constant = self.curvatures[k]
+            if self._subjects is not None:
+                cross -= self._subjects.absorbed_rows(k, features.T).T
+                of_constant = of_constant - self._subjects.absorbed_rows(k, np.ones((1, n_rows)))[0]
             gram = features.T @ cross
             overall[k] = gram.diagonal()
-            between[k] = (1 / (self.by_unit(self.curvatures[k]) + TINY)) @ self.by_unit(cross) ** 2
+            between[k] = (1 / (self.by_unit(of_constant) + TINY)) @ self.by_unit(cross) ** 2
             cross[:, slots[k]] = nuisance.cross[:, k].T
             mixed = np.zeros((size, size))
             mixed[:, slots[k]] = features.T @ nuisance.cross[:, k].T
@@ -131,6 +136,8 @@ class Information:
         information = (scores / self._total) @ scores.mT
         diagonal = np.arange(len(self.scores))
         information[:, diagonal, diagonal] += columns**2 @ self.curvatures.T - np.vecdot(scores, scores / self._mass)
+        if self._subjects is not None:
+            information[:, diagonal, diagonal] -= self._subjects.absorbed_squares(columns).T
         return scores, information
 
     def _add_scores(self, k: int, scores: Array) -> Array:

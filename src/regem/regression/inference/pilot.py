@@ -32,8 +32,8 @@ def estimate(fitted: FittedRegression, storage: Storage, rows: Block, options: O
     One step cannot undo a penalty that was chosen by hand or for prediction, since shrinkage also blurs the
     responsibilities. So such a model only starts a self-tuned fit.
 
-    The self-tuned penalty takes rows to be independent. Where a group's rows err together it lets noise in, which then
-    hides those errors. So the selection is repeated, with each threshold raised as that standard error was.
+    Without random effects the penalty takes rows to be independent. Where a group's rows err together it lets noise in,
+    which then hides those errors. So the selection is repeated, with each threshold raised as its standard error was.
     """
     _require_training_data(fitted, storage, rows)
     (fitted, places), evidence = fitted.without_copies(), fitted.weighting.evidence(storage, rows)
@@ -46,7 +46,12 @@ def estimate(fitted: FittedRegression, storage: Storage, rows: Block, options: O
         pilot = Solved(task, task.run(start, Schedule.toward(problem.strength), Effort(0)), problem.strength)
     estimates = debias(pilot, options.penalised, frequencies)
     inflation = np.where(estimates.lost, 1, estimates.inflation)
-    if options.penalised and task.rows.groups is not None and inflation.mean() > NOTABLE_INFLATION:
+    if (
+        options.penalised
+        and task.rows.groups is not None
+        and fitted.random is None
+        and inflation.mean() > NOTABLE_INFLATION
+    ):
         pilot = _self_tuned(problem, _with_thresholds_raised(task, inflation), pilot.fit)
         estimates = debias(pilot, options.penalised, frequencies)
     return with_likelihood_ratios(estimates, pilot).of_components(places)
@@ -73,6 +78,8 @@ def _problem(fitted: FittedRegression, storage: Storage, rows: Block, options: O
     columns = Columns.of(storage, rows, options._replace(covariate_model="independent"))
     columns = columns._replace(design=fitted.covariates.filled(storage), covariates=fitted.covariates)
     problem = Problem.of(columns, rows, options, fitted.family)
+    if fitted.random is not None:
+        problem = problem.with_random_effects(fitted.random.columns)
     return problem.with_residuals_of(problem.empty_start()) if fitted.shrunk else problem
 
 

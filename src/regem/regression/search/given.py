@@ -49,7 +49,11 @@ def start_from_model(problem: Problem, model: FittedRegression) -> Start:
     design = problem.design
     coef = np.column_stack([model.intercepts + model.slopes @ design.center, model.slopes * design.scale])
     coef[: model.n_components, 0] -= problem.shift
-    return _on_support(problem, Parameters(coef, model.noise_std, model.weights, problem.family))
+    root = problem.empty_start().parameters.random_root
+    slopes = problem.random_slopes
+    if model.random is not None and slopes is not None and np.array_equal(model.random.columns, slopes):
+        root = model.random.root_on(design)
+    return _on_support(problem, Parameters(coef, model.noise_std, model.weights, problem.family, root))
 
 
 def _from_slopes(problem: Problem, slopes: Array) -> Start:

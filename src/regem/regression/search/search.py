@@ -76,6 +76,8 @@ FINALISTS = 4
 FINALIST_STEPS = 100
 # M-steps that turn a user's memberships into parameters.
 HELD_STEPS = 8
+# A split is held for this many steps if there are random effects, whose covariance must first give up what it explains.
+HELD_SPLIT_STEPS = 3
 # A start has settled when its log-likelihood moves by less than this.
 ROUGH_TOLERANCE = 0.05
 # Two end points are the same if their criteria agree and their mixing weights are this close.
@@ -185,7 +187,8 @@ class Search:
         masses = split.responsibilities.sum(axis=0)
         recipe = CAUTIOUS if masses[-1] < SMALL_SPLIT * masses[split.parent] else recipe
         held = self.task.with_responsibilities(split.responsibilities)
-        return self.explore(held.run(start, Schedule.toward(recipe.share * self.strength), Effort(1)), recipe)
+        effort = Effort(1 if start.parameters.random_root is None else HELD_SPLIT_STEPS)
+        return self.explore(held.run(start, Schedule.toward(recipe.share * self.strength), effort), recipe)
 
 
 def _rank(candidate: Candidate) -> tuple[bool, float]:

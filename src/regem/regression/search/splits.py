@@ -1,6 +1,7 @@
 """Starts for K components, made by splitting one component of a fit with K - 1."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,20 +28,36 @@ CERTAIN = 1e3
 
 
 class Residuals(NamedTuple):
-    """For each component and row: the residual, scaled to unit variance, and the row's weight in the component."""
+    """For each component and row: the residual, scaled to unit variance, and the row's weight in the component.
+
+    With random effects, `effects` (K, q, n) holds those of each row's subject, on uncorrelated axes of unit variance.
+    What they add to the row's predictor is then half of its residual, since subgroups may differ in either part.
+    """
 
     values: Array
     weights: Array
     outliers: Array
+    effects: Array | None = None
 
     @classmethod
     def of(cls, task: Task, fit: Fit) -> "Residuals":
         predictive = task.predictive(fit)
-        rows = predictive.row_terms(task.rows).rows
+        terms = predictive.row_terms(task.rows)
+        rows = terms.rows
         values, outliers = predictive.residuals(task.rows), rows.sum(axis=0) < task.rows.row_weights / 2
         rows = rows * ~outliers + 1e-100
-        spreads = np.sqrt(np.vecdot(rows, values**2) / rows.sum(axis=1))[:, None]
-        return cls(values / np.where(spreads > 0, spreads, 1), rows, outliers)
+        if terms.subjects is None:
+            return cls(_standardized(values, rows), rows, outliers)
+        known = terms.subjects.posterior
+        values = _standardized(values, rows) + _standardized(known.along_rows(known.means), rows)
+        axes = np.linalg.eigh((known.means * terms.subjects.weights[:, None]) @ known.means.mT)[1][:, :, ::-1]
+        effects = _standardized((axes.mT @ known.means)[:, :, known.subjects], rows[:, None])
+        return cls(_standardized(values, rows), rows, outliers, effects)
+
+
+def _standardized(values: Array, weights: Array) -> Array:
+    spreads = np.sqrt(np.vecdot(weights, values**2) / weights.sum(axis=-1))[..., None]
+    return values / np.where(spreads > 0, spreads, 1)
 
 
 class Split(NamedTuple):
@@ -78,11 +95,21 @@ def _log_odds(
     """The log-odds that each row leaves its parent: random splits, with informed ones between them while they last."""
     e = residuals.values[parent]
     informed = _informed(task, fit, residuals, parent)
+    by_effects = iter(()) if residuals.effects is None else _by_effects(residuals.effects[parent], generator)
     while True:
+        yield from ((log_odds, fit.columns[:0]) for log_odds in islice(by_effects, 2))
         yield from [split] if (split := next(informed, None)) is not None else []
         # A scrambling function of the residual is as good as random, and is the same for the rows in any order.
         noise = np.sin(generator.uniform(500, 1000) * e + generator.uniform(0, 2 * np.pi))
         yield 2 * SHARPNESS * noise * np.abs(e).clip(0.5, 2), fit.columns[:0]
+
+
+def _by_effects(effects: Array, generator: np.random.Generator) -> Iterator[Array]:
+    """Splits of the subjects by their own effects: at the mean of each axis, and then anywhere along any direction."""
+    yield from 2 * SHARPNESS * effects
+    while True:
+        direction = generator.normal(size=len(effects))
+        yield 2 * SHARPNESS * (direction @ effects / np.linalg.norm(direction) - generator.uniform(0, TAIL / 2))
 
 
 def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterator[tuple[Array, Array]]:

@@ -40,12 +40,13 @@ def missed_columns(task: Task, fit: Fit, strength: float) -> Array:
 
     def read(block: Block) -> tuple[RowTerms, Array]:
         terms = model.expect(fit.parameters, block).terms
-        weighted = [block.X.T[mask] * weights for mask, weights in zip(selected, terms.curvatures, strict=False)]
+        weighted = [terms.information_times(k, block.X.T[mask]) for k, mask in enumerate(selected)]
         return terms, np.vstack([terms.curvatures[own], terms.scores[own], *weighted])
 
     terms, vectors = zip(*task.source(fit.columns).map(read), strict=True)
     curvatures, others = np.split(np.hstack(vectors), [model.n_components])
-    diagonals = task.design.correlate(curvatures, squared=True)
+    independent = terms[0].subjects is None
+    diagonals = task.design.correlate(curvatures, squared=True) if independent else task.column_information(terms[0])
     gradients, *crossed = np.split(task.design.correlate(others), np.cumsum([own.stop, *selected.sum(axis=1)[:-1]]))
     known = 1 - missing_information(task, list(terms))
     for k, (mask, products) in enumerate(zip(selected, crossed, strict=True)):

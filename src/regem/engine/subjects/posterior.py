@@ -1,0 +1,176 @@
+"""The normal posterior of each subject's effects, and the information that the subject's rows then have left.
+
+Arrays have the K components on their first axis, and the n rows or the G subjects on their last.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from regem.arrays import Array, compiled
+
+
+class Effects(NamedTuple):
+    """Z, of shape (q, n), whose first row is ones, and a square root Λ of the effects' covariance D = ΛΛᵀ."""
+
+    design: Array
+    root: Array
+
+    @property
+    def variance(self) -> Array:
+        """zᵀDz: what the effects of an unknown subject add to the variance of each row's linear predictor."""
+        return np.square(self.root.T @ self.design).sum(axis=0)
+
+
+@compiled
+def subject_sums(weights: Array, columns: Array, design: Array, subjects: Array, n_subjects: int) -> Array:
+    """Σ_i weights_ki·columns_ji·design_ai over each subject's rows, of shape (K, m, q, G)."""
+    sums = np.zeros((weights.shape[0], columns.shape[0], design.shape[0], n_subjects))
+    for k in range(weights.shape[0]):
+        for a in range(design.shape[0]):
+            weighted = weights[k] * design[a]
+            for j in range(columns.shape[0]):
+                column, totals = columns[j], sums[k, j, a]
+                for i in range(subjects.size):
+                    totals[np.uint64(subjects[i])] += weighted[i] * column[i]
+    return sums
+
+
+@compiled
+def _along_rows(values: Array, design: Array, subjects: Array) -> Array:
+    """⟨z_i, values of row i's subject⟩, from shape (m, q, G) to (m, n)."""
+    products = np.zeros((values.shape[0], subjects.size))
+    for j in range(values.shape[0]):
+        for a in range(design.shape[0]):
+            own, z, totals = values[j, a], design[a], products[j]
+            for i in range(subjects.size):
+                totals[i] += own[np.uint64(subjects[i])] * z[i]
+    return products
+
+
+def product(left: Array, right: Array) -> Array:
+    """Each subject's product of two matrices, of shapes (K, a, b, G) and (K, b, c, G)."""
+    return np.einsum("kabg,kbcg->kacg", left, right)
+
+
+class Posterior(NamedTuple):
+    """N(means, R·Rᵀ) for the effects of each subject in each component.
+
+    Attributes
+    ----------
+    subjects : (n,)
+        Each row's subject, from 0.
+    design : (q, n)
+    curvatures : (K, n)
+        The diagonal of W.
+    information : (K, q, q, G)
+        ZᵀWZ.
+    roots : (K, q, q, G)
+        R.
+    means, scores : (K, q, G)
+        The posterior means b, and D⁻¹b, which is the sum of the rows' marginal scores times z.
+    log_volume : (K, G)
+        -½·bᵀD⁻¹b - ½·log|I + ZᵀWZD|, which takes the rows' log-density at b to the subject's marginal one.
+    """
+
+    subjects: Array
+    design: Array
+    curvatures: Array
+    information: Array
+    roots: Array
+    means: Array
+    scores: Array
+    log_volume: Array
+
+    @classmethod
+    def of(cls, effects: Effects, subjects: Array, scores: Array, curvatures: Array) -> "Posterior":
+        """The posterior if the rows' log-density is quadratic in ⟨z, b⟩, with these derivatives (K, n) at b = 0."""
+        (design, root), n_subjects = effects, int(subjects.max()) + 1
+        information = subject_sums(curvatures, design, design, subjects, n_subjects)
+        linear = subject_sums(scores, design[:1], design, subjects, n_subjects)[:, 0]
+        # R = Λ·C⁻ᵀ, where CCᵀ = I + ΛᵀZᵀWZΛ is Cholesky's factorisation, taken for all subjects at once.
+        precision = root.T @ (root.T @ information).swapaxes(1, 2)
+        roots, determinant = np.empty(information.shape), 1.0
+        roots[:] = root[:, :, None]
+        for j in range(len(root)):
+            pivot = np.sqrt(1 + np.maximum(precision[:, j, j, None], 0))
+            determinant = determinant * pivot[:, 0]
+            roots[:, :, j] /= pivot
+            if j + 1 < len(root):
+                column = precision[:, j, j + 1 :] / pivot
+                roots[:, :, j + 1 :] -= roots[:, :, j, None] * column[:, None]
+                precision[:, j + 1 :, j + 1 :] -= column[:, :, None] * column[:, None]
+        means = np.einsum("kabg,kbg->kag", roots, np.einsum("kabg,kag->kbg", roots, linear))
+        linear -= np.einsum("kabg,kbg->kag", information, means)
+        log_volume = np.einsum("kag,kag->kg", means, linear) / -2 - np.log(determinant)
+        return cls(subjects, design, curvatures, information, roots, means, linear, log_volume)
+
+    @property
+    def n_subjects(self) -> int:
+        return self.means.shape[-1]
+
+    def totals(self, values: Array) -> Array:
+        """The sums of `values` (m, n) over each subject's rows."""
+        return self.sums(values, self.design[:1])[:, 0]
+
+    def sums(self, values: Array, design: Array | None = None) -> Array:
+        """Zᵀ·values for each subject, from shape (m, n) to (m, q, G)."""
+        design = self.design if design is None else design
+        return subject_sums(np.ascontiguousarray(values), design[:1], design, self.subjects, self.n_subjects)[:, 0]
+
+    def along_rows(self, values: Array) -> Array:
+        """⟨z, values⟩ in each row, from shape (..., q, G) to (..., n)."""
+        flat = np.ascontiguousarray(values).reshape(-1, *values.shape[-2:])
+        return _along_rows(flat, self.design, self.subjects).reshape(*values.shape[:-2], -1)
+
+    @property
+    def variances(self) -> Array:
+        """zᵀPz, the posterior variance of each row's linear predictor, of shape (K, n)."""
+        loadings = self.along_rows(self.roots.swapaxes(1, 2))
+        return np.einsum("kan,kan->kn", loadings, loadings)
+
+    def crossed(self, columns: Array) -> Array:
+        """xᵀWZ for `columns` (m, n), of shape (K, m, q, G)."""
+        columns = np.ascontiguousarray(columns)
+        return subject_sums(self.curvatures, columns, self.design, self.subjects, self.n_subjects)
+
+    def marginal(self, crossed: Array) -> Array:
+        """xᵀV⁻¹Z from xᵀWZ."""
+        return crossed - product(product(crossed, self.roots), product(self.roots.swapaxes(1, 2), self.information))
+
+
+class Subjects(NamedTuple):
+    """The E-step's result for the subjects.
+
+    Attributes
+    ----------
+    posterior : Posterior
+    weights : (K, G)
+        Each subject's weight in each component's fit.
+    information : (K, q, q, G)
+        ZᵀV⁻¹Z.
+    gradients : (K, q, q, G)
+        Twice the derivative of each subject's log-likelihood in D.
+    """
+
+    posterior: Posterior
+    weights: Array
+    information: Array
+    gradients: Array
+
+    def absorbed(self, crossed: Array) -> Array:
+        """F of shape (K, m, q·G), from xᵀWZ. The effects take FFᵀ off each component's Gram matrix of the columns."""
+        factors = product(crossed, self.posterior.roots * np.sqrt(self.weights)[:, None, None])
+        return factors.reshape(*factors.shape[:2], -1)
+
+    def absorbed_squares(self, columns: Array) -> Array:
+        """What the effects take off the information of each of the `columns` (m, n), of shape (K, m)."""
+        factors = self.absorbed(self.posterior.crossed(columns))
+        return np.vecdot(factors, factors)
+
+    def absorbed_rows(self, k: int, columns: Array) -> Array:
+        """(W - V⁻¹)·x in component k for `columns` (m, n), with the subjects' weights. It has their shape."""
+        posterior = self.posterior
+        roots, curvatures = posterior.roots[k : k + 1], posterior.curvatures[k]
+        covariances = product(roots * self.weights[k], roots.swapaxes(1, 2))
+        return curvatures * posterior.along_rows(product(posterior.sums(columns * curvatures)[None], covariances)[0])
