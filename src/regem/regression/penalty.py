@@ -7,7 +7,7 @@ import numpy as np
 
 from regem.engine.loop import Stop
 from regem.engine.schedule import Schedule
-from regem.engine.tuning import Concave, Convex, FixedLambdas, GivenAlpha, SelfTuned, StandardErrors
+from regem.engine.tuning import Concave, Convex, FixedLambdas, GivenAlpha, Unpenalised
 from regem.engine.working_set import Effort
 from regem.regression.criterion import count_slopes
 from regem.regression.held_out import held_out
@@ -20,9 +20,9 @@ from regem.regression.task import Solved, Start, Task
 L1_SHARE = 0.5
 # The number of EM steps between checks of the other columns, once the start is near the answer.
 ROUND_STEPS = 25
-# MCP's thresholds follow the fit, so a slope that it partly shrinks can cycle or creep without end. A run that has not
-# settled in at least this many steps is finished without a penalty on the columns that it has.
-RESTLESS_STEPS = 200
+# The columns are selected in at most this many steps. MCP's thresholds follow the fit, so a slope that it partly
+# shrinks can cycle or creep without end.
+SELECTING_STEPS = 100
 # A component that spends this share of its rows on coefficients only reproduces them.
 INTERPOLATING = 0.97
 
@@ -32,13 +32,9 @@ def under_penalty(problem: Problem, task: Task, start: Start) -> Solved:
     tuning, ridge = problem.options.tuning, (1 - L1_SHARE) / L1_SHARE / problem.response_scale
     if isinstance(tuning, GivenAlpha):
         return _at_alpha(problem, task, start, tuning, ridge)
-    sparse = _converge(problem, task, problem.strength, start)
-    if not isinstance(tuning, SelfTuned):
-        return sparse
-    while sparse.fit.run.stop is Stop.SATURATED and sparse.strength < problem.strength * problem.n_candidates:
-        # With a handful of rows, each slope that enters lowers the noise level and so lets in the next.
-        sparse = _converge(problem, task, 2 * sparse.strength, start.on(start.columns[:0]))
-    sparse = _empty_if_noise(problem, sparse)
+    if isinstance(tuning, Unpenalised):
+        return _converge(problem, task, 0.0, start)
+    sparse = _unshrunk(problem, _selected(problem, task, start))
     if tuning.penalty == "mcp":
         return sparse
     if tuning.penalty in ("l1", "elasticnet"):
@@ -48,16 +44,33 @@ def under_penalty(problem: Problem, task: Task, start: Start) -> Solved:
     return sparse if chosen is sparse else _converge(problem, chosen.task, chosen.strength, chosen.fit)
 
 
-def _empty_if_noise(problem: Problem, sparse: Solved) -> Solved:
-    """The fit with no slopes, unless some column passes the extended BIC's bar for the first, √(log n + 2 log p).
+def _selected(problem: Problem, task: Task, start: Start) -> Solved:
+    """The fit under MCP. It has no slopes unless some column passes the extended BIC's bar, √(log n + 2 log p).
 
     One table of pure noise in five has a column that passes the usual strength.
     """
-    if not sparse.fit.support.size or count_slopes(sparse, sparse.task.model.form.concavity, math.inf):
+
+    def select(strength: float, start: Start) -> Solved:
+        return _converge(problem, task, strength, start, SELECTING_STEPS)
+
+    sparse = select(problem.strength, start)
+    while sparse.fit.run.stop is Stop.SATURATED and sparse.strength < problem.strength * problem.n_candidates:
+        # With a handful of rows, each slope that enters lowers the noise level and so lets in the next.
+        sparse = select(2 * sparse.strength, start.on(start.columns[:0]))
+    if not sparse.fit.support.size or count_slopes(sparse, task.model.form.concavity, math.inf):
         return sparse
-    bar = math.sqrt(math.log(max(sparse.task.rows.total_weight, 1)) + 2 * math.log(problem.n_candidates))
-    strict = _converge(problem, sparse.task, max(bar, sparse.strength), sparse.fit)
+    bar = math.sqrt(math.log(max(task.rows.total_weight, 1)) + 2 * math.log(problem.n_candidates))
+    strict = select(max(bar, sparse.strength), sparse.fit)
     return sparse if strict.fit.support.size else strict
+
+
+def _unshrunk(problem: Problem, selected: Solved) -> Solved:
+    """The maximum of the likelihood on the selected columns. MCP still shrinks a slope that only just entered."""
+    task, fit, strength = selected
+    others_out = np.where(task.model.layout.factors == 0, 0, np.inf)
+    free = task.with_selection_unpenalised(fit, others_out)
+    refit = free.run(fit, Schedule.toward(strength), _effort(problem, problem.options.max_iter))
+    return Solved(task, replace(refit, kkt_ratios=fit.kkt_ratios), strength)
 
 
 def _at_alpha(problem: Problem, task: Task, start: Start, tuning: GivenAlpha, ridge: float) -> Solved:
@@ -82,12 +95,10 @@ def _at_alpha(problem: Problem, task: Task, start: Start, tuning: GivenAlpha, ri
     return solved
 
 
-def _converge(problem: Problem, task: Task, strength: float, start: Start) -> Solved:
-    options, schedule = problem.options, Schedule.toward(strength)
-    effort = Effort(options.max_iter, options.tol * task.rows.total_weight, ROUND_STEPS)
-    fit = task.grow(start, schedule, effort)
-    follows_fit = isinstance(task.model.unit, StandardErrors) and isinstance(task.model.form, Concave)
-    if follows_fit and fit.run.stop is Stop.ITERATION_LIMIT and options.max_iter >= RESTLESS_STEPS:
-        others_out = np.where(task.model.layout.factors == 0, 0, np.inf)
-        fit = task.with_selection_unpenalised(fit, others_out).run(fit, schedule, effort)
-    return Solved(task, fit, strength)
+def _converge(problem: Problem, task: Task, strength: float, start: Start, most_steps: float = math.inf) -> Solved:
+    effort = _effort(problem, int(min(problem.options.max_iter, most_steps)))
+    return Solved(task, task.grow(start, Schedule.toward(strength), effort), strength)
+
+
+def _effort(problem: Problem, max_iter: int) -> Effort:
+    return Effort(max_iter, problem.options.tol * problem.rows.total_weight, ROUND_STEPS)
