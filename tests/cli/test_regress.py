@@ -89,7 +89,7 @@ def test_options_reach_the_estimator(regem):
 def test_a_response_of_two_words_is_binomial(regem, lines):
     lines.assign(y=np.where(lines["a"] + lines.pop("f") > 0, "yes", "no")).to_csv("answers.csv", index=False)
     result = regem.json("regress answers.csv -t y --out out")
-    assert (result["n_components"], load("out/model.npz").family) == (1, "binomial")
+    assert (result["n_components"], load("out/model.npz").family_) == (1, "binomial")
     assert result["components"][0]["coefficients"]["a"] > 1
 
 

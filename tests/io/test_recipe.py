@@ -31,7 +31,7 @@ def test_categories_identifiers_and_target(source):
     assert recipe.features.feature_names() == ["site=South", "site=west", "dose"]
     assert recipe.features.owners().tolist() == [0, 0, 1]
     assert recipe.matrix(data).tolist() == [[0, 0, 1], [1, 0, 2], [0, 0, 4], [0, 0, 8], [0, 1, 16]]
-    np.testing.assert_array_equal(recipe.vector(data.table, "target"), [5, 6, 7, np.nan, 9])
+    np.testing.assert_array_equal(recipe.response(data.table)["target"], [5, 6, 7, np.nan, 9])
     assert recipe.identifiers == ["Patient ID"]
     assert data.table.text(0)[0] == "007"
     assert "'Patient ID'" in describe(recipe)[0]
@@ -96,7 +96,7 @@ def test_options_choose_columns(source):
     recipe = learn_recipe(data, Choices({"target": "y"}, columns=["g*"], adjust=["batch"], categorical=["batch"]))
     assert recipe.features.columns == ["g1", "g2"]
     assert recipe.covariates.feature_names() == ["batch=2"]
-    assert recipe.vector(data.table, "target").tolist() == [0, 1, 0]
+    assert recipe.response(data.table)["target"].tolist() == [0, 1, 0]
     recipe = learn_recipe(data, Choices(drop=["g1, batch"], categorical=["chr"], text_as_features=False))
     assert recipe.features.feature_names() == ["g2", "chr=2", "chr=X"]
     assert recipe.annotations == ["y"]

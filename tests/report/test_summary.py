@@ -50,7 +50,7 @@ def test_noise_has_no_groups_and_no_features(noise):
     assert prose(regem.SparseGaussianMixture("auto").fit(noise.X)).startswith("No clusters were found in the 80 rows.")
     text = prose(regem.SparseRegressionMixture("auto", penalty="mcp").fit(noise.X, noise.y))
     assert text.startswith("No subgroups were found in the 80 rows.")
-    assert "No column passed the threshold for selection." in text
+    assert "No column passed the threshold for selection. The strongest is" in text
 
 
 def test_identical_copies_are_one_component(lines):

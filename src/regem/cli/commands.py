@@ -13,7 +13,7 @@ from regem.cli import options
 from regem.cli.options import SectionedCommand, option, section
 
 _FILE = click.Argument(["file"], type=options.EXISTING)
-_FAMILIES = ("gaussian", "poisson", "binomial")
+_FAMILIES = ("auto", "gaussian", "binomial", "poisson", "negative_binomial", "weibull", "ordinal")
 _COVARIANCES = ("auto", "spherical", "diag")
 
 
@@ -43,15 +43,26 @@ def _loading() -> Iterator[None]:
             ),
         ),
         *section(
-            "The model",
+            "The response",
             option(
                 "--family",
                 "NAME",
-                "gaussian, poisson or binomial. By default gaussian, or binomial with --trials or a 0/1 response.",
+                f"One of {', '.join(_FAMILIES)}. The default, auto, takes the one that fits best.",
                 type=click.Choice(_FAMILIES, False),
             ),
+            option(
+                "--event",
+                "COLUMN[=VALUE]",
+                "The response is a time, and this says whether it ended in the event. The family is then weibull.",
+            ),
+            options.FLOOR,
+            options.CAP,
+            option("--levels", "A,B,C", "The response's levels from the lowest, or its no and its yes."),
             option("--trials", "COLUMN", "For binomial: out of how many trials the response counts successes."),
             option("--offset", "COLUMN", "Added to the linear predictor, such as the log of an exposure."),
+        ),
+        *section(
+            "The model",
             option("--gating", "COLUMNS", "These predict which component a row belongs to."),
             option("--shared", "COLUMNS", "These have one coefficient for all components."),
             option("--keep", "COLUMNS", "These are not penalised, and so always stay in."),
@@ -124,6 +135,7 @@ def cluster(**given: Any) -> None:
         *section(
             "Results",
             option("--out -o", "FILE", "Write the CSV here instead of printing it.", type=click.Path(path_type=Path)),
+            options.TIMES,
             options.OVERWRITE,
             options.QUIET,
         ),

@@ -1,5 +1,6 @@
 """`regem regress` and `regem cluster`: choose the estimator and its parameters, fit it, and hand over the results."""
 
+import csv
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -15,7 +16,9 @@ from regem.cli import results
 from regem.cli.console import logger, progress
 from regem.cli.inputs import input_from, load_model, model_path, workers
 from regem.cli.wording import as_option, in_users_terms
+from regem.data.block import Block
 from regem.errors import Argument, InputError
+from regem.families.choice import permitted_families
 from regem.io.dataset import ARGUMENTS, Dataset, read_for_fitting
 from regem.io.output import check_folder
 from regem.io.recipe import Choices
@@ -25,13 +28,17 @@ from regem.summary.words import counted
 
 # The options that pass to an estimator's parameter of the same name, as they are.
 _PASSED = (
-    *("alpha", "covariance_type", "equal_noise", "family", "max_iter", "n_factors", "n_init", "n_jobs", "penalty"),
+    *("alpha", "covariance_type", "equal_noise", "max_iter", "n_factors", "n_init", "n_jobs", "penalty"),
     *("random_state", "robust", "shape", "standardize", "symmetric"),
 )
+# The options that name one column.
+_ROLES = ("target", "event", "init", "weights", "frequencies", "groups", "trials", "offset")
 
 
 def _choices(given: SimpleNamespace, **particular: Any) -> Choices:
-    roles = {role: name for role in ("target", "init", *ARGUMENTS) if (name := getattr(given, role, None)) is not None}
+    if given.weights is not None and given.frequencies is not None:
+        raise InputError("Give either --weights or --frequencies.")
+    roles = {role: name for role in _ROLES if (name := getattr(given, role, None)) is not None}
     return Choices(
         roles,
         columns=given.columns,
@@ -63,6 +70,8 @@ def _parameters(given: SimpleNamespace, data: Dataset) -> dict[str, Any]:
     parameters = {name: value for name in _PASSED if (value := getattr(given, name, None)) is not None}
     if parameters.get("penalty") == "none":
         parameters["penalty"] = None
+    if given.frequencies is not None:
+        parameters["frequency_weights"] = True
     parameters |= {"n_components": 2 if parameters.get("symmetric") else "auto"} | _start(given, data)
     if given.components != "auto":
         parameters["n_components"] = given.components
@@ -73,13 +82,16 @@ def _unsupported(kind: Any, parameters: dict[str, Any], data: Dataset) -> list[s
     """The options that an estimator does not take."""
     takes, fit_takes = inspect.signature(kind).parameters, inspect.signature(kind.fit).parameters
     return [as_option(Argument(name)) for name in parameters if name not in takes] + [
-        f"--{role}" for role, argument in ARGUMENTS.items() if role in data.vectors and argument not in fit_takes
+        "a censored response" if role == "censored" else f"--{role}"
+        for role, argument in ARGUMENTS.items()
+        if role in data.vectors and argument not in fit_takes
     ]
 
 
 def _build(kind: Any, parameters: dict[str, Any], data: Dataset, purpose: str) -> Any:
     if unsupported := _unsupported(kind, parameters, data):
-        raise InputError(f"{' and '.join(unsupported)} cannot be used {purpose}.")
+        named = " and ".join(unsupported)
+        raise InputError(f"{named[0].upper()}{named[1:]} cannot be used {purpose}.")
     return kind(**parameters)
 
 
@@ -96,23 +108,33 @@ def _column_parameters(data: Dataset) -> dict[str, Any]:
     return parameters
 
 
+def _family(given: SimpleNamespace, data: Dataset) -> str:
+    """The family that the user named, or else the one that the options say, or else "auto"."""
+    implied = "weibull" if given.event is not None else "gaussian" if "censored" in data.vectors else "auto"
+    return given.family or implied
+
+
+def _is_gaussian(family: str, data: Dataset) -> bool:
+    """Whether the family is Gaussian, or is left open for a response that permits no other."""
+    if family != "auto":
+        return family == "gaussian"
+    rows = Block(y=data.vectors["target"], censored=data.vectors.get("censored"))
+    return all(permitted.name == "gaussian" for permitted in permitted_families(None, rows, self_tuned=True))
+
+
 def _regression(given: SimpleNamespace, data: Dataset) -> Any:
-    parameters = _parameters(given, data) | _column_parameters(data)
-    if parameters.get("family") == "gaussian":
-        del parameters["family"]
+    parameters, family = _parameters(given, data) | _column_parameters(data), _family(given, data)
     if given.shape is not None or data.X.ndim == 3:
         if data.recipe.features.levels or (given.shape and math.prod(given.shape) != math.prod(data.X.shape[1:])):
             raise InputError(_shape_mismatch(given.shape, data))
+        parameters |= {} if given.family in (None, "auto", "gaussian") else {"family": family}
         return _build(regem.LowRankRegressionMixture, parameters, data, "with matrix covariates")
-    if given.family is None and data.y is not None and (given.trials or set(np.unique(data.y)) == {0, 1}):
-        # Normal noise would find the zeros and the ones to be two subgroups.
-        parameters["family"] = "binomial"
-    if parameters["n_components"] == 1 and data.n_missing:
+    if parameters["n_components"] == 1 and data.n_missing and _is_gaussian(family, data):
         single = {name: value for name, value in parameters.items() if name != "n_components"}
         # With options that only the mixture has, its one component is the same model.
         if not _unsupported(regem.MissingCovariateRegression, single, data):
             return regem.MissingCovariateRegression(**single)
-    return _build(regem.SparseRegressionMixture, parameters, data, "in a regression")
+    return _build(regem.SparseRegressionMixture, parameters | {"family": family}, data, "in a regression")
 
 
 def _shape_mismatch(shape: Sequence[int], data: Dataset) -> str:
@@ -163,6 +185,11 @@ def _run(
                 click.echo(f"\nWritten to {given.out}: {', '.join(written)}")
 
 
+def _entries(text: str | None) -> list[str]:
+    """The entries of a list with commas. One that has a comma itself stands in double quotes."""
+    return [entry.strip() for entry in next(csv.reader([text], skipinitialspace=True))] if text else []
+
+
 def run_regress(given: SimpleNamespace) -> None:
     """Do what `regem regress` was asked."""
     if given.target is None:
@@ -170,7 +197,20 @@ def run_regress(given: SimpleNamespace) -> None:
             raise click.UsageError("Missing option '--target': name the column to explain.")
         given.target = "y"
     required = {option: getattr(given, option) for option in ("gating", "shared", "keep") if getattr(given, option)}
-    _run(given, _choices(given, required=required), _regression, results.REGRESSION_FILES)
+    if None not in (given.floor, given.cap) and given.floor >= given.cap:
+        raise InputError("--floor must be below --cap.")
+    events = None
+    if given.event is not None and "=" in given.event:
+        given.event, _, events = given.event.rpartition("=")
+    choices = _choices(
+        given,
+        required=required,
+        levels=_entries(given.levels),
+        events=_entries(events),
+        floor=given.floor,
+        cap=given.cap,
+    )
+    _run(given, choices, _regression, results.REGRESSION_FILES)
 
 
 def run_cluster(given: SimpleNamespace) -> None:

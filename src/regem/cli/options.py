@@ -1,5 +1,6 @@
 """Options that several commands share, in the sections under which `--help` lists them."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,22 @@ def _shape(value: str) -> tuple[int, int]:
     return height, width
 
 
+def _finite(value: str) -> float:
+    if not math.isfinite(number := float(value)):
+        raise ValueError(value)
+    return number
+
+
+FLOOR, CAP = (
+    option(name, "X", f"A response at or {side} this is only known to be so.", callback=_parsed(_finite, "a number"))
+    for name, side in (("--floor", "below"), ("--cap", "above"))
+)
+TIMES = option(
+    "--times",
+    "T1,T2",
+    "Also give the chance that the response exceeds each of these, such as that of surviving five years.",
+    callback=_parsed(lambda value: list(map(_finite, value.split(","))), "a list of numbers such as 365,1825"),
+)
 SHAPE = option(
     "--shape",
     "P1xP2",
@@ -127,6 +144,7 @@ COLUMNS = section(
     option("--names", "FILE", "For a matrix: its features' names, one on each line.", type=EXISTING),
     option("--groups", "COLUMN", "Rows with the same value, such as a subject's, share a component."),
     option("--weights", "COLUMN", "How much each row counts, relative to the others."),
+    option("--frequencies", "COLUMN", "How many times each row was observed, as in a frequency table."),
 )
 
 READING = section(

@@ -45,7 +45,7 @@ def run_predict(given: SimpleNamespace) -> None:
             data = read_for_prediction(input_from(given, recipe), recipe)
         data = replace(data, X=_as_fitted(data.X, fitted))
         with in_users_terms(data):
-            columns = tables.predictions(fitted, data)
+            columns = tables.predictions(fitted, data, given.times or [])
     for note in [] if given.quiet else data.notes:
         click.echo(note, err=True)
     if given.out is None:

@@ -10,20 +10,22 @@ from typing import Any
 
 import click
 import numpy as np
-from sklearn.base import is_regressor
 
 from regem.cli import tables
 from regem.cli.console import logger
 from regem.cli.inputs import MODEL_FILE
-from regem.cli.wording import reword
+from regem.cli.wording import as_option, reword
 from regem.errors import FitWarning
 from regem.estimators.inference import Inference, infer
 from regem.estimators.missing import MissingCovariateRegression
 from regem.estimators.regression import SparseRegressionMixture
+from regem.families import Gaussian
 from regem.io.dataset import Dataset
 from regem.io.model_file import save
 from regem.io.output import atomic_folder, save_csv
-from regem.summary import describe
+from regem.summary import Description, describe
+from regem.summary.low_rank import LowRankDescription
+from regem.summary.mixture import MixtureDescription
 from regem.summary.text import as_text
 
 # Every file that --out can hold, and how its content starts. Files of earlier releases must go on matching.
@@ -65,38 +67,55 @@ class Result:
         """The response's name."""
         return self.data.recipe.roles.get("target")
 
+    @cached_property
+    def description(self) -> Description[Any]:
+        """The fit in the words of the command line."""
+        return describe(self.fitted.fitted_, self.names, self.target or "y", as_option)
+
     def _components(self, selected: np.ndarray) -> list[dict[str, Any]]:
-        fitted = self.fitted
-        if not is_regressor(fitted):
-            return [{"means": {self.names[j]: _plain(means[j]) for j in selected}} for means in fitted.means_]
-        slopes = fitted.coef_.reshape(-1, len(self.names))
-        numbers = {"intercept": fitted.intercept_, "noise_std": fitted.noise_std_}
-        numbers |= {"rank": fitted.ranks_} if hasattr(fitted, "ranks_") else {}
+        if not isinstance(fit := self.description, MixtureDescription):
+            return [{"means": {self.names[j]: _plain(means[j]) for j in selected}} for means in fit.fitted.means]
+        numbers = {"intercept": fit.fitted.intercepts, "noise_std": fit.fitted.noise_std}
+        numbers |= {"rank": fit.fitted.ranks} if isinstance(fit, LowRankDescription) else {}
         return [
-            {name: _plain(np.atleast_1d(values)[k]) for name, values in numbers.items()}
+            {name: _plain(values[k]) for name, values in numbers.items()}
             | {"coefficients": {self.names[j]: _plain(row[j]) for j in np.flatnonzero(row)}}
-            for k, row in enumerate(slopes)
+            for k, row in enumerate(fit.slopes)
         ]
+
+    def _response(self) -> dict[str, Any]:
+        if not isinstance(fit := self.description, MixtureDescription):
+            return {}
+        family, counts = fit.fitted.family, fit.fitted.tally.censoring
+        floor, cap = _plain([family.floor, family.cap]) if isinstance(family, Gaussian) else (None, None)
+        return {
+            "family": family.name,
+            "floor": floor if self.data.recipe.floor is None else self.data.recipe.floor,
+            "cap": cap if self.data.recipe.cap is None else self.data.recipe.cap,
+            "n_censored": 0 if counts is None else int(counts[:, ::2].sum()),
+            "levels": list(fit.response.levels.values()),
+            "cutpoints": _plain(family.shape),
+        }
 
     def to_json(self) -> str:
         """The finding, for programs. `selected` names the file's columns, and `components` its features."""
-        fitted, encoding = self.fitted, self.data.recipe.features
-        selected, n_rows = np.flatnonzero(fitted.support_), self.data.X.shape[0]
-        weights = getattr(fitted, "weights_", np.ones(1))
+        fitted, encoding = self.fitted.fitted_, self.data.recipe.features
+        selected, n_rows = np.flatnonzero(fitted.support), self.data.X.shape[0]
         content = {
-            "model": type(fitted).__name__,
+            "model": type(self.fitted).__name__,
             "n_rows": n_rows,
             "n_features": len(self.names),
             "n_missing": self.data.n_missing,
-            "n_components": len(weights),
-            "weights": _plain(weights),
-            "sizes": np.bincount(getattr(fitted, "labels_", np.zeros(n_rows, int)), minlength=len(weights)).tolist(),
+            **self._response(),
+            "n_components": fitted.n_components,
+            "weights": _plain(fitted.weights),
+            "sizes": np.bincount(fitted.labels, minlength=fitted.n_components).tolist(),
             "selected": [encoding.columns[owner] for owner in np.unique(encoding.owners()[selected])],
             "components": self._components(selected),
-            "n_outliers": int(np.sum(getattr(fitted, "outliers_", 0))),
-            "log_likelihood": _plain(fitted.log_likelihood_),
-            "converged": bool(fitted.converged_),
-            "selection": {name: _plain(values) for name, values in (getattr(fitted, "selection_", None) or {}).items()},
+            "n_outliers": int(fitted.outliers.sum()),
+            "log_likelihood": _plain(fitted.log_likelihood),
+            "converged": self.description.converged,
+            "selection": {name: _plain(values) for name, values in (fitted.selection or {}).items()},
             "notes": self.data.notes,
             "warnings": self.warnings,
         }
@@ -104,7 +123,7 @@ class Result:
 
     def to_text(self) -> str:
         """The finding, for people."""
-        return as_text(describe(self.fitted.fitted_, self.names, self.target or "y").outline(self.data.notes))
+        return as_text(self.description.outline(self.data.notes))
 
     def _infer(self) -> tuple[Inference | None, list[str]]:
         """The coefficients' intervals, or else a sentence on why a model that could have them has none."""
@@ -121,12 +140,12 @@ class Result:
     def _tables(self, inference: Inference | None) -> dict[str, tables.Columns]:
         fitted, names = self.fitted, self.names
         found = {"memberships.csv": tables.memberships(fitted, self.data)}
-        if not is_regressor(fitted):
+        if not isinstance(fit := self.description, MixtureDescription):
             return found | {"markers.csv": tables.markers(fitted, names)}
-        found["coefficients.csv"] = tables.coefficients(fitted, names, inference)
-        if inference is not None and getattr(fitted, "n_components_", 1) > 1:
+        found["coefficients.csv"] = tables.coefficients(fit, names, inference)
+        if inference is not None and fit.fitted.n_components > 1:
             found["differences.csv"] = tables.differences(fitted, names, inference)
-        if tables.is_gated(fitted):
+        if fit.fitted.gated:
             found["gating.csv"] = tables.gates(fitted, names, self.data.singled_out["gating"])
         return found
 
@@ -140,8 +159,7 @@ class Result:
             data.X,
             data.y,
             row_arguments=data.row_arguments,
-            feature_names=self.names,
-            target=self.target or "y",
+            fit=self.description,
             title=title,
             notes=data.notes + notes,
             warnings=self.warnings,

@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
+from regem.data.block import Block
+from regem.engine.predictive import Predictive
+from regem.errors import InputError
+from regem.estimators.base import description_of
+from regem.estimators.regression_base import predictive_of
+from regem.families import Weibull
 from regem.io.dataset import Dataset
 from regem.io.table import unique_names
+from regem.summary.mixture import MixtureDescription
+from regem.summary.regression import RegressionDescription
 
 Columns = dict[str, Any]
 
@@ -41,47 +49,61 @@ def _only(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: arguments[name] for name in names if name in arguments}
 
 
-def is_gated(fitted: Any) -> bool:
-    """Whether the components' probabilities depend on the features."""
-    return getattr(fitted, "gating_coef_", None) is not None
-
-
 def _clusters(fitted: Any, data: Dataset) -> Columns:
     return _membership(fitted.predict_proba(data.X, **_only(data.row_arguments, "covariates", "groups")), "cluster")
 
 
+def _posterior(fitted: Any, X: Any, y: Any, arguments: dict[str, Any]) -> Columns:
+    probabilities = fitted.posterior(X, y, **arguments) if fitted.fitted_.n_components > 1 else np.ones((len(y), 1))
+    return _membership(probabilities, "component")
+
+
 def memberships(fitted: Any, data: Dataset) -> Columns:
-    """Each training row's component. A single regression has none, and gives its fitted values."""
-    if not is_regressor(fitted):
-        columns = _clusters(fitted, data)
-    elif hasattr(fitted, "posterior"):
-        columns = _membership(fitted.posterior(data.X, data.y, **data.row_arguments), "component")
-        means = fitted.predict_components(data.X, **_only(data.row_arguments, "trials", "offset"))
-        columns["fitted"] = means[np.arange(len(means)), columns["component"] - 1]
+    """Each training row's component, and in a regression its mean under that component."""
+    if is_regressor(fitted):
+        columns = _posterior(fitted, data.X, data.y, data.row_arguments)
+        predictive, rows = predictive_of(fitted, data.X, data.row_arguments)
+        columns["fitted"] = np.take_along_axis(predictive.moments(rows)[0], columns["component"][None] - 1, axis=0)[0]
     else:
-        columns = _membership(np.ones((data.X.shape[0], 1)), "component") | {"fitted": fitted.predict(data.X)}
-    if hasattr(fitted, "outliers_"):
-        columns["outlier"] = fitted.outliers_.astype(int)
-    return _by_row(data, columns)
+        columns = _clusters(fitted, data)
+    return _by_row(data, columns | {"outlier": fitted.fitted_.outliers.astype(int)})
 
 
-def predictions(fitted: Any, data: Dataset) -> Columns:
+def _distribution(fit: MixtureDescription[Any], predictive: Predictive, rows: Block) -> Columns:
+    """What there is to say of y besides its mean: its likeliest level, its median time, or its spread."""
+    if levels := fit.response.levels:
+        chances = np.diff([predictive.cdf(np.array(value), rows) for value in levels], axis=0, prepend=0)
+        names = np.array(list(levels.values()), dtype=object)
+        return {"level": names[chances.argmax(axis=0)]} | dict(zip("chance_" + names, chances, strict=True))
+    if isinstance(predictive.family, Weibull):
+        medians = np.array([predictive.component(k).quantile(0.5, rows) for k in range(fit.fitted.n_components)])
+        if len(medians) == 1:
+            return {"median": medians[0]}
+        return {"median": predictive.quantile(0.5, rows), **_numbered("median", medians.T)}
+    if isinstance(fit, RegressionDescription) and fit.fitted.n_components == 1:
+        means, variances = predictive.moments(rows)
+        return {"std": np.sqrt(np.broadcast_to(variances, means.shape)[0])}
+    return {}
+
+
+def predictions(fitted: Any, data: Dataset, times: list[float]) -> Columns:
     """What a model says of new rows. A response, where there is one, decides the component and never the prediction."""
-    if not is_regressor(fitted):
+    if not isinstance(fit := description_of(fitted), MixtureDescription):
+        if times:
+            raise InputError("--times needs a regression, and this model is a clustering.")
         return _by_row(data, _clusters(fitted, data))
-    if not hasattr(fitted, "posterior"):
-        return _by_row(data, dict(zip(("prediction", "std"), fitted.predict(data.X, return_std=True), strict=True)))
-    exposure = _only(data.row_arguments, "trials", "offset")
-    columns = {"prediction": fitted.predict(data.X, **exposure)}
-    if fitted.n_components_ == 1:
-        return _by_row(data, columns)
-    columns |= _numbered("prediction", fitted.predict_components(data.X, **exposure))
-    if is_gated(fitted):
-        columns |= _numbered("prior", fitted.predict_gating(data.X))
-    if data.y is not None and (known := ~np.isnan(data.y)).any():
-        X = data.X if known.all() else data.X[known]
-        arguments = {name: values[known] for name, values in data.row_arguments.items()}
-        found = _membership(fitted.posterior(X, data.y[known], **arguments), "component")
+    predictive, rows = predictive_of(fitted, data.X, data.row_arguments)
+    columns = {"prediction": predictive.mean(rows)}
+    if is_mixture := fit.fitted.n_components > 1:
+        columns |= _numbered("prediction", predictive.moments(rows)[0].T)
+    columns |= _distribution(fit, predictive, rows)
+    columns |= {f"survival_{time:.10g}": np.clip(1 - predictive.cdf(np.array(time), rows), 0, 1) for time in times}
+    if fit.fitted.gated:
+        columns |= _numbered("prior", np.exp(predictive.log_prior).T)
+    if is_mixture and data.y is not None and (known := ~np.isnan(data.vectors["target"])).any():
+        # A model that does not know the names of its levels takes their numbers.
+        X, y = data.X if known.all() else data.X[known], data.y if fit.fitted.level_names else data.vectors["target"]
+        found = _posterior(fitted, X, y[known], {name: values[known] for name, values in data.row_arguments.items()})
         columns |= {name: _spread(values, known) for name, values in found.items()}
     return _by_row(data, columns)
 
@@ -100,10 +122,12 @@ def _long(names: list[str], intercepts: np.ndarray, slopes: np.ndarray, extra: C
     return {name: column[order] for name, column in columns.items()}
 
 
-def coefficients(fitted: Any, names: list[str], inference: Any) -> Columns:
-    """The coefficients in the user's units, with their debiased estimates and intervals if there are any."""
+def coefficients(fit: MixtureDescription[Any], names: list[str], inference: Any) -> Columns:
+    """The coefficients in the user's units, with their debiased estimates and intervals and their ratios, if any."""
     extra = {} if inference is None else {name: getattr(inference, name) for name in _TESTS}
-    return _long(names, np.atleast_1d(fitted.intercept_), fitted.coef_.reshape(-1, len(names)), extra)
+    ratios = [fit.response.ratios(k) for k in range(fit.fitted.n_components)]
+    extra |= {name.replace(" ", "_"): [own[name] for own in ratios] for name in ratios[0]}
+    return _long(names, fit.fitted.intercepts[: len(ratios)], fit.slopes, extra)
 
 
 def differences(fitted: Any, names: list[str], inference: Any) -> Columns:

@@ -8,11 +8,14 @@ import click
 from regem.cli.commands import cluster, regress
 from regem.cli.console import warnings_as_lines
 from regem.errors import Argument, InputError, Message, Place, Setting
-from regem.io.dataset import ARGUMENTS, Dataset
+from regem.io.dataset import Dataset
 
 _OPTIONS = {option.name: option for command in (regress, cluster) for option in command.params}
 # An argument is set by the option that stores its value under the same name, unless it is listed here.
-_OPTION_NAMES = {argument: role for role, argument in ARGUMENTS.items()} | {
+_OPTION_NAMES = {
+    "censored": "event",
+    "frequency_weights": "frequencies",
+    "sample_weight": "weights",
     "covariates": "adjust",
     "gating_features": "gating",
     "n_components": "components",
@@ -35,6 +38,17 @@ def as_option(argument: Argument) -> str:
     return f"{flag} {'none' if argument.value is None else argument.value}"
 
 
+def _as_argument(argument: Argument, data: Dataset, column: str | None) -> tuple[str, str | None]:
+    """An argument with the file's column that fills it, and that column. Without one, `column` stays what it was."""
+    roles, role = data.recipe.roles, _OPTION_NAMES.get(argument.name, argument.name)
+    role = "frequencies" if role == "weights" and "frequencies" in roles else role
+    if role in roles and not isinstance(argument, Setting):
+        return f"column {roles[role]!r} (--{role})", roles[role]
+    if argument.name == "censored":
+        return f"the censoring of column {roles['target']!r}", roles["target"]
+    return as_option(argument), column
+
+
 def _as_place(place: Place, data: Dataset, column: str | None) -> str:
     """A row alone is looked up in `column`, since the response may stand in another file than the features."""
     words = []
@@ -55,11 +69,7 @@ def reword(message: BaseException | str, data: Dataset) -> str:
     text, column = "", None
     for part in getattr(message, "args", ()):
         if isinstance(part, Argument):
-            role = None if isinstance(part, Setting) else _OPTION_NAMES.get(part.name, part.name)
-            words = as_option(part)
-            if role in data.recipe.roles:
-                column = data.recipe.roles[role]
-                words = f"column {column!r} ({words})"
+            words, column = _as_argument(part, data, column)
             text += words[0].upper() + words[1:] if not text or text.endswith(". ") else words
         elif isinstance(part, Place):
             text += _as_place(part, data, column)

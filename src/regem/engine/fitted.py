@@ -1,10 +1,11 @@
 """What the result of every fit holds. Each model adds its own parameters in a subclass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from regem.arrays import Array
 from regem.engine.loop import Stop
+from regem.engine.tally import Tally
 
 
 class History(NamedTuple):
@@ -37,6 +38,8 @@ class Fitted:
         The total on the training rows.
     selection : dict of arrays or None
         If the number of components was chosen, one entry for each number that was tried.
+    tally : Tally
+        What a summary says of the training rows.
     """
 
     weights: Array
@@ -47,6 +50,7 @@ class Fitted:
     log_likelihood: float
     history: History
     selection: dict[str, Array] | None = None
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def n_components(self) -> int:

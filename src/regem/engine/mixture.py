@@ -1,6 +1,6 @@
 """A fitted mixture of regressions, whether its covariates are columns or matrices."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from regem.engine.outliers import Background
 from regem.engine.predictive import Predictive
 from regem.engine.subjects.fitted import RandomEffects
 from regem.engine.tally import Tally
-from regem.families import Family
+from regem.families import Family, Gaussian
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,8 +41,6 @@ class FittedMixture(Fitted):
         If y was given as text or categories, the names of the values 0, 1, ... that stand for them.
     random : RandomEffects or None
         The distribution of the subjects' own effects, which is the same in all components.
-    tally : Tally
-        What a summary says of the training rows' responses.
     """
 
     family: Family
@@ -56,7 +54,6 @@ class FittedMixture(Fitted):
     has_offset: bool = False
     level_names: tuple[str, ...] | None = None
     random: RandomEffects | None = None
-    tally: Tally = field(default_factory=Tally)
 
     @property
     def gated(self) -> bool:
@@ -78,16 +75,21 @@ class FittedMixture(Fitted):
         rows = self.weighting.rescaled(rows)
         return rows if self.background is None else self.background.added_to(self.family, rows)
 
-    def labelled(self, storage: Storage, rows: Block) -> Self:
-        """The fit with its labels, outliers and log-likelihood from a last E-step on the training rows."""
+    def labelled(self, storage: Storage, rows: Block, evidence: Block) -> Self:
+        """The fit with its labels, outliers and log-likelihood from a last E-step on the training rows.
+
+        `evidence` is the same rows as the fit counted them.
+        """
+        tally = Tally.of(rows, evidence, self.weighting)
         predictive, rows = self.predictive(storage, rows), self.as_in_the_fit(rows)
         probabilities, outlying = predictive.posterior(rows)
         labels, outliers = probabilities.argmax(axis=0), outlying > 0.5
+        censoring = self.family.censoring(rows) if isinstance(self.family, Gaussian) else rows.censored
         return replace(
             self,
             labels=labels,
             outliers=outliers,
-            tally=Tally.of(rows, labels, outliers),
+            tally=tally.with_responses(rows, censoring, labels, self.n_components),
             log_likelihood=predictive.log_likelihood(rows),
             has_offset=rows.offset is not None,
         )

@@ -163,12 +163,15 @@ class EMEstimator(BaseEstimator):
 
 
 def description_of(
-    estimator: EMEstimator, feature_names: Sequence[str] | None = None, target: str = "y"
+    estimator: EMEstimator,
+    feature_names: Sequence[str] | None = None,
+    target: str = "y",
+    spell: Callable[[Argument], str] = str,
 ) -> Description[Any]:
     """The description of an estimator's fitted value. Columns have the given names, or those of the training frame."""
     check_is_fitted(estimator)
     names = getattr(estimator, "feature_names_in_", None) if feature_names is None else feature_names
-    return describe(estimator.fitted_, names, target)
+    return describe(estimator.fitted_, names, target, spell)
 
 
 def unless_auto(option: Any, kind: Callable[[Any], T]) -> T | None:

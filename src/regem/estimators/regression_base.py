@@ -135,3 +135,8 @@ class RegressionMixtureEstimator(RegressionEstimator):
             "has_offset": fitted.has_offset,
             "subject_counts": np.array(subjects) if any(subjects) else None,
         }
+
+
+def predictive_of(estimator: RegressionEstimator, X: Any, arguments: dict[str, Any]) -> tuple[Predictive, Block]:
+    """The distribution of y in the rows of X, given what `fit` takes besides X and y, and those rows' block."""
+    return estimator._predict(X, arguments.get("trials"), arguments.get("offset"))

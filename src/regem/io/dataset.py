@@ -23,8 +23,15 @@ from regem.io.source import Source, read_source, with_samples
 from regem.io.table import Table, quoted, select
 from regem.summary.words import counted
 
-# The argument of `fit` that each role fills.
-ARGUMENTS = {"weights": "sample_weight", "groups": "groups", "trials": "trials", "offset": "offset"}
+# The argument of `fit` that each of a data set's vectors fills.
+ARGUMENTS = {
+    "weights": "sample_weight",
+    "frequencies": "sample_weight",
+    "censored": "censored",
+    "groups": "groups",
+    "trials": "trials",
+    "offset": "offset",
+}
 # Missing values are counted in blocks of rows with about this many values.
 BLOCK_VALUES = 2**22
 DASK_INSTALL = "Install it with: pip install 'dask[array,distributed]'"
@@ -52,7 +59,7 @@ class Dataset:
     ----------
     X : data frame, array, sparse matrix or Dask array
     vectors : dict of ndarray
-        The values of each role that the file has a column for.
+        The values of each role that the file has a column for. An event column has become "censored".
     covariates : data frame or None
     used : boolean ndarray
         Which rows of the file are here.
@@ -77,9 +84,12 @@ class Dataset:
     singled_out: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
-    def y(self) -> np.ndarray | None:
-        """The response."""
-        return self.vectors.get("target")
+    def y(self) -> Any:
+        """The response, as numbers or as an ordered categorical, or None."""
+        y, levels = self.vectors.get("target"), self.recipe.target_levels
+        if y is None or not levels:
+            return y
+        return pd.Categorical.from_codes(np.nan_to_num(y, nan=-1).astype(int), levels, ordered=True)
 
     @cached_property
     def n_missing(self) -> int:
@@ -95,6 +105,9 @@ class Dataset:
     def row_arguments(self) -> dict[str, Any]:
         """What `fit` takes besides X and y."""
         arguments = {argument: self.vectors[role] for role, argument in ARGUMENTS.items() if role in self.vectors}
+        if (weights := self.vectors.get("weights")) is not None:
+            # Some fits read whole numbers as frequencies, and shares are relative to all of them.
+            arguments["sample_weight"] = weights / (np.abs(weights).sum() or 1)
         return arguments if self.covariates is None else arguments | {"covariates": self.covariates}
 
 
@@ -122,7 +135,7 @@ def _partitions(given: Input) -> Partitions | None:
 def _rows_with_response(table: Table, recipe: Recipe) -> np.ndarray:
     if "target" not in recipe.roles:
         return np.ones(len(table), bool)
-    used = ~np.isnan(recipe.vector(table, "target"))
+    used = ~np.isnan(recipe.response(table)["target"])
     if not used.any():
         raise InputError(f"The response {recipe.roles['target']!r} has no values.")
     return used
@@ -146,8 +159,9 @@ def _carried(table: Table, recipe: Recipe) -> dict[str, list[str]]:
     """Text as it is spelled, and the response as a number in the output's form, whatever the file's was."""
     carried = {name: table.text(column) for name in recipe.carried() if (column := table.position(name)) is not None}
     if (target := recipe.roles.get("target")) in carried and not recipe.target_levels:
-        values = table.numbers[:, table.find(target, "--target")]
-        carried[target] = ["" if cell == "nan" else cell.removesuffix(".0") for cell in values.astype(str).tolist()]
+        column = table.find(target, "--target")
+        cells = ["" if cell == "nan" else cell.removesuffix(".0") for cell in table.numbers[:, column].astype(str)]
+        carried[target] = np.where(table.words[:, column], carried[target], cells).tolist()
     return carried
 
 
@@ -198,10 +212,9 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
     else:
         X = recipe.matrix(kept)
 
-    vectors = {role: recipe.vector(kept.table, role) for role in recipe.roles}
     return Dataset(
         X,
-        vectors,
+        recipe.vectors(kept.table),
         _covariates(kept.table, recipe.covariates),
         used,
         _carried(table, recipe),
@@ -236,13 +249,13 @@ def read_for_prediction(given: Input, recipe: Recipe) -> Dataset:
     """Read a file as the training file was read. Of its other columns, only an offset and trials are required."""
 
     def recipe_for(source: Source) -> Recipe:
-        roles = {
-            role: name
-            for role, name in recipe.roles.items()
-            if role in ("offset", "trials")
-            or (role in ("target", "groups") and source.table.position(name) is not None)
-        }
         table = source.table
+        # A time says nothing without its event column, so the two are used together or not at all.
+        response: dict[str, str] = {role: recipe.roles[role] for role in ("target", "event") if role in recipe.roles}
+        roles = response if all(table.position(name) is not None for name in response.values()) else {}
+        for role, name in recipe.roles.items():
+            if role in ("offset", "trials") or (role == "groups" and table.position(name) is not None):
+                roles[role] = name
         found = {table.names[column] for column in find_identifiers(table)} - set(recipe.features.columns)
         identifiers = list(dict.fromkeys([*recipe.identifiers, *(name for name in table.names if name in found)]))
         features = recipe.features

@@ -60,6 +60,11 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column
 
 
+def _levels(column: pa.ChunkedArray) -> list[str]:
+    """The levels of an ordered category, from the lowest."""
+    return column.unify_dictionaries().chunk(0).dictionary.cast(pa.string()).to_pylist()
+
+
 def table_from_arrow(source: pa.Table, missing: Sequence[str] = ()) -> Table:
     """Typed columns as a table. Text may still spell numbers."""
     columns, header = list(map(_plain, source.columns)), source.column_names
@@ -159,6 +164,7 @@ class ParquetTable:
             table_from_arrow(whole.rename_columns([headings[name] for name in whole.column_names]), missing),
             identifying=frozenset(headings[name] for name in index if name in headings),
             categorical=frozenset([*declared, *(name for name in names if pa.types.is_dictionary(kinds[name]))]),
+            orders={name: _levels(whole[name]) for name in names if getattr(kinds[name], "ordered", False)},
         )
         if durations := [name for name in names if pa.types.is_duration(kinds[name])]:
             table = table.noting(f"Durations were read in seconds: {quoted(durations)}.")

@@ -10,6 +10,7 @@ import numpy as np
 from regem.errors import InputError
 from regem.io.encoding import MISSING_LEVEL, NOT_NUMBERS_ADVICE, Encoding, labels, level_codes, numbers
 from regem.io.identifiers import find_identifiers, holds_measurements, names_features
+from regem.io.response import learn_events, learn_levels, read_amounts, read_events
 from regem.io.source import Source
 from regem.io.table import LISTED_NAMES, Table, quoted, select
 from regem.io.transforms import transform
@@ -20,8 +21,9 @@ from regem.summary.words import counted
 class Choices:
     """What the user said about the columns.
 
-    `roles` maps an option that takes one column (target, offset, trials, groups, weights, init) to its name.
+    `roles` maps an option that takes one column (target, event, offset, groups and so on) to its name.
     `required` maps an option to columns that must be among the features. `feature_names` name a matrix's columns.
+    `levels` are those of the response from the lowest, and `events` the event column's values that mean the event.
     """
 
     roles: Mapping[str, str] = field(default_factory=dict)
@@ -34,6 +36,10 @@ class Choices:
     transforms: Sequence[str] = ()
     feature_names: Sequence[str] = ()
     text_as_features: bool = True
+    levels: Sequence[str] = ()
+    events: Sequence[str] = ()
+    floor: float | None = None
+    cap: float | None = None
 
 
 def find_role(table: Table, role: str, name: str) -> int:
@@ -52,15 +58,19 @@ class Recipe(NamedTuple):
     features, covariates : Encoding
         The columns that are fitted, and those that clusters are adjusted for.
     roles : dict
-        The column of each of target, offset, trials, groups, weights and init that the fit had.
+        The column of each of target, event, offset, trials, groups, weights, frequencies and init that the fit had.
     identifiers, annotations : list of str
         The columns that name the rows, and other text that is not fitted. Both are copied to the output.
     target_levels : list of str
-        For a response of two words, those that stand for 0 and 1.
+        For a response of two words or of ordered levels, those that stand for 0, 1 and so on.
     named : bool
         False if the features came as a matrix, so that a new file's are matched by position.
     transpose, missing, block
         The reading options that describe the data, and not one file of it.
+    events : dict or None
+        For each value of the event column, whether it means the event.
+    floor, cap : float or None
+        A response at or beyond one of these is censored there.
     """
 
     features: Encoding
@@ -73,10 +83,13 @@ class Recipe(NamedTuple):
     transpose: bool = False
     missing: tuple[str, ...] = ()
     block: str | None = None
+    events: dict[str, bool] | None = None
+    floor: float | None = None
+    cap: float | None = None
 
     def carried(self) -> list[str]:
         """The columns that are copied to the output."""
-        labelling = [self.roles[role] for role in ("groups", "target") if role in self.roles]
+        labelling = [self.roles[role] for role in ("groups", "target", "event") if role in self.roles]
         return list(dict.fromkeys([*self.identifiers, *self.annotations, *labelling]))
 
     def measured(self, table: Table) -> list[int]:
@@ -99,32 +112,36 @@ class Recipe(NamedTuple):
             lambda row, column: f"Column {names[column]!r} has too low a value at row {row + 1}",
         )
 
-    def vector(self, table: Table, role: str) -> np.ndarray:
-        """The column of a role. Only the target may have missing values."""
-        column = find_role(table, role, self.roles[role])
-        if role != "target" and (missing := table.missing(column)).any():
-            place = table.locate(int(missing.argmax()), column)
-            raise InputError(f"Column {table.names[column]!r}, given to --{role}, has no value at {place}.")
-        if role in ("groups", "init"):
-            return np.unique(labels(table, column), return_inverse=True)[1]
-        if role == "target" and self.target_levels:
-            return level_codes(table, column, self.target_levels)
-        return numbers(table, [column])[:, 0].astype(float)
+    def response(self, table: Table) -> dict[str, np.ndarray]:
+        """The "target", with NaN where a row has none, and "censored" if a row's true value can lie beyond it."""
+        if "target" not in self.roles:
+            return {}
+        column = find_role(table, "target", self.roles["target"])
+        if self.target_levels:
+            return {"target": level_codes(table, column, self.target_levels)}
+        events = (
+            read_events(table, find_role(table, "event", self.roles["event"]), self.events) if self.events else None
+        )
+        return read_amounts(table, column, events, self.floor, self.cap)
+
+    def vectors(self, table: Table) -> dict[str, np.ndarray]:
+        """The response, and the column of each other role. Those may have no missing values."""
+        vectors = self.response(table)
+        for role in (role for role in self.roles if role not in ("target", "event")):
+            column = find_role(table, role, self.roles[role])
+            if (missing := table.missing(column)).any():
+                place = table.locate(int(missing.argmax()), column)
+                raise InputError(f"Column {table.names[column]!r}, given to --{role}, has no value at {place}.")
+            if role in ("groups", "init"):
+                vectors[role] = np.unique(labels(table, column), return_inverse=True)[1]
+            else:
+                vectors[role] = numbers(table, [column])[:, 0].astype(float)
+        return vectors
 
 
 def matrix_names(shape: Sequence[int]) -> list[str]:
     """Names for features that have none, counted from 1: x1, x2 or x1_1, x1_2."""
     return ["x" + "_".join(str(i + 1) for i in index) for index in np.ndindex(*shape)]
-
-
-def _target_levels(table: Table, column: int) -> list[str]:
-    """The words for 0 and 1, in alphabetical order as R has them: no before yes, alive before dead."""
-    if not (table.is_text[column] and table.words[:, column].any()):
-        return []
-    levels = sorted(set(labels(table, column)) - {MISSING_LEVEL}, key=str.casefold)
-    if len(levels) != 2:
-        raise InputError(f"The response {table.names[column]!r} holds text ({quoted(levels)}). It must hold numbers.")
-    return levels
 
 
 def _category_notes(encoding: Encoding) -> list[str]:
@@ -151,8 +168,12 @@ def describe(recipe: Recipe) -> list[str]:
     notes += _category_notes(recipe.features)
     if recipe.features.transforms:
         notes.append(f"The measurements were transformed by {', then '.join(recipe.features.transforms)}.")
-    if recipe.target_levels:
-        notes.append(f"The response is 1 for {recipe.target_levels[1]!r} and 0 for {recipe.target_levels[0]!r}.")
+    if recipe.events:
+        events, others = ([value for value, own in recipe.events.items() if own is kind] for kind in (True, False))
+        readings = [
+            f"{quoted(values)} as {what}" for values, what in ((events, "the event"), (others, "censored")) if values
+        ]
+        notes.insert(0, f"Column {recipe.roles['event']!r} was read with {' and '.join(readings)}.")
     return notes
 
 
@@ -191,6 +212,8 @@ def learn_recipe(source: Source, choices: Choices) -> Recipe:
     """Decide what each column is for. Nothing is guessed about a column that an option names."""
     table, names = source.table, source.table.names
     roles = {role: find_role(table, role, name) for role, name in choices.roles.items()}
+    if "event" in roles and roles["event"] == roles["target"]:
+        raise InputError("--target and --event name the same column. --target is the time until the event.")
     adjust, identifiers = select(table, choices.adjust, "adjust"), select(table, choices.identifiers, "id")
     listed, categorical = select(table, choices.columns, "columns"), select(table, choices.categorical, "categorical")
     taken = {*roles.values(), *adjust, *identifiers, *select(table, choices.drop, "drop")}
@@ -203,12 +226,20 @@ def learn_recipe(source: Source, choices: Choices) -> Recipe:
     identifiers += [column for column in find_identifiers(table) if column in free]
     offered -= {*identifiers, *(() if choices.text_as_features else text)}
 
+    levels = learn_levels(table, roles["target"], choices.levels) if "target" in roles else []
+    if levels and ("event" in roles or (choices.floor, choices.cap) != (None, None)):
+        raise InputError(
+            f"--event, --floor and --cap need numbers, but {names[roles['target']]!r} holds {quoted(levels)}."
+        )
     return Recipe(
         _features(source, features | offered, set(categorical), choices),
         Encoding.learn(table, adjust, set(categorical)),
         {role: names[column] for role, column in roles.items()},
         [names[column] for column in sorted(identifiers)],
         [names[column] for column in sorted(text - offered - set(identifiers))],
-        _target_levels(table, roles["target"]) if "target" in roles else [],
+        levels,
         named=source.matrix is None,
+        events=learn_events(table, roles["event"], choices.events) if "event" in roles else None,
+        floor=choices.floor,
+        cap=choices.cap,
     )

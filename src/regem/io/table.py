@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -87,6 +87,8 @@ class Table:
     identifying, categorical : frozenset of str
         The headings of the columns that are known, without a guess, to name the rows or to be categories.
     is_transposed : bool
+    orders : dict
+        By their headings, the levels of the columns that the file declares to be ordered categories.
     """
 
     header: list[str]
@@ -98,6 +100,7 @@ class Table:
     identifying: frozenset[str] = frozenset()
     categorical: frozenset[str] = frozenset()
     is_transposed: bool = False
+    orders: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -211,6 +214,7 @@ class Table:
             self.identifying | other.identifying,
             self.categorical | other.categorical,
             self.is_transposed,
+            self.orders | other.orders,
         )
 
     def noting(self, *notes: str) -> "Table":

@@ -36,7 +36,8 @@ def fit_low_rank(
     """Fit `n_components` regressions, or with None as many as the data support, from `init` or from a cold start."""
     # 1. Count the evidence in the rows, and standardise the matrices.
     weighting = Weighting.of(isinstance(options.tuning, SelfTuned), options.frequency_weights)
-    problem = Problem.of(storage, shape, weighting.evidence(storage, rows), options, generator)
+    evidence = weighting.evidence(storage, rows)
+    problem = Problem.of(storage, shape, evidence, options, generator)
     require_enough_rows(problem.rows.X.entries, problem.rows, n_components, not isinstance(options.tuning, Unpenalised))
 
     # 2. Find a start.
@@ -55,7 +56,7 @@ def fit_low_rank(
 
     # 4. Return to the user's units, and label the rows.
     fitted = _in_users_units(problem, final, background)
-    return replace(fitted, weighting=weighting, selection=selection).labelled(storage, rows)
+    return replace(fitted, weighting=weighting, selection=selection).labelled(storage, rows, evidence)
 
 
 def _finish(problem: Problem, model: LowRankMixture, start: Parameters) -> tuple[Fit, Background | None]:

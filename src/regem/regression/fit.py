@@ -63,7 +63,8 @@ def fit_regression(
     if n_components is not None and fitted.n_components < n_components:
         _warn_of_copies(fitted.n_components, n_components)
         fitted = fitted.padded(n_components)
-    return replace(fitted, weighting=weighting).labelled(storage, rows)
+    compared = tuple(dict.fromkeys(family.name for family in families)) if options.family is None else ()
+    return replace(fitted, weighting=weighting, compared=compared).labelled(storage, rows, evidence)
 
 
 def _has_twins(problem: Problem, start: Start) -> bool:

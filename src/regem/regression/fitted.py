@@ -34,10 +34,14 @@ class NearMiss(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FittedRegression(FittedMixture):
-    """A mixture of regressions on columns. `covariates` says what a row's other entries tell of a missing one."""
+    """A mixture of regressions on columns. `covariates` says what a row's other entries tell of a missing one.
+
+    If the family was left to the fit, `compared` names those that it chose from.
+    """
 
     covariates: Covariates
     near_miss: NearMiss | None = None
+    compared: tuple[str, ...] = ()
 
     def predictive(self, storage: Storage, rows: Block) -> Predictive:
         if not require_finite(storage, allow_nan=True):

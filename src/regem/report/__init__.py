@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from regem.report.plots.fit import plot_memberships as plot_memberships
     from regem.report.plots.search import plot_convergence as plot_convergence
     from regem.report.plots.search import plot_selection as plot_selection
+    from regem.report.plots.survival import plot_survival as plot_survival
 
 _HOMES = {
     "plot_clusters": "plots.clusters",
@@ -27,6 +28,7 @@ _HOMES = {
     "plot_matrix": "plots.coefficients",
     "plot_memberships": "plots.fit",
     "plot_selection": "plots.search",
+    "plot_survival": "plots.survival",
     "write_report": "page",
 }
 

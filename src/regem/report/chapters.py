@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regem.estimators.inference import Inference
-from regem.families import Gaussian
+from regem.families import Gaussian, Weibull
 from regem.report import tables
 from regem.report.pictures import NARROW, WIDE, Picture, picture
 from regem.report.plots.clusters import MOST_HEAT_ROWS, MOST_MARKERS, draw_clusters, draw_markers
 from regem.report.plots.coefficients import MOST_COLUMNS, draw_coefficients, draw_matrix, leading_columns
-from regem.report.plots.fit import draw_fit, draw_memberships, has_lines
+from regem.report.plots.fit import draw_fit, draw_memberships, has_lines, is_striped
 from regem.report.plots.search import draw_convergence, draw_selection
 from regem.report.plots.style import MOST_POINTS
+from regem.report.plots.survival import draw_survival
 from regem.report.rows import Rows
 from regem.summary.base import Description, leading
 from regem.summary.clusters import ClusterDescription
@@ -56,6 +57,7 @@ def chapters(
         found[f"What predicts {fit.target}"] = [*_coefficients(fit, inference), *details]
         found["How sure the effects are"] = list(_intervals(fit, outline, inference))
     if isinstance(fit, MixtureDescription):
+        found["Survival"] = list(_survival(fit, rows))
         found["How well it fits"] = list(_fit(fit, rows))
     found |= {
         f"Which rows belong to which {noun}": list(_memberships(fit, rows, known)),
@@ -113,7 +115,7 @@ def _matrices(fit: LowRankDescription) -> Iterator[Exhibit]:
 def _coefficients(fit: RegressionDescription, inference: Inference | None) -> Iterator[Exhibit]:
     if not fit.slopes.any():
         return
-    text = "The strongest columns. Right of the line the response rises with a column, and left of it, it falls."
+    text = f"The strongest columns. Right of the line a column raises {fit.response.scale}, and left of it, lowers it."
     if inference is not None:
         text += (
             " A bar is the interval around the debiased estimate: if it crosses the line, the direction is in doubt."
@@ -142,7 +144,7 @@ def _intervals(fit: RegressionDescription, outline: Outline, inference: Inferenc
             "expected to be false. They are associations, and need not be causes.",
             sections=tuple(sections),
         )
-    pairs = list(combinations(fit.components, 2))
+    pairs = list(combinations(fit.regressions, 2))
     if 0 < len(pairs) <= MOST_PAIRS:
         yield Exhibit(
             "The columns whose coefficient differs between two components, with q under 0.05.",
@@ -160,6 +162,21 @@ def _difference(fit: RegressionDescription, inference: Inference, first: int, se
     return Section(title, "No coefficient clearly differs.", _extent(table), table if table.rows else None)
 
 
+def _survival(fit: MixtureDescription[Any], rows: Rows) -> Iterator[Exhibit]:
+    family, sides = fit.fitted.family, fit.response.censoring(rows.block)
+    has_times = isinstance(family, Weibull) or (sides.any() and not family.n_parameters)
+    if not has_times or (sides < 0).any():
+        return
+    text = "The steps are the Kaplan-Meier estimate, and the dashed line is the model's curve for the same rows."
+    if fit.has_groups:
+        text += (
+            " A row counts toward each component by its probability of belonging to it. Its own outcome helped to "
+            "place it, so the gap between the components' curves is no test of a difference, and new rows cannot be "
+            "told apart as well."
+        )
+    yield Exhibit(text, (picture(partial(draw_survival, fit, rows), "The survival curves"),))
+
+
 def _fit(fit: MixtureDescription[Any], rows: Rows) -> Iterator[Exhibit]:
     if not fit.has_groups and not fit.fitted.support.any():
         return
@@ -170,10 +187,16 @@ def _fit(fit: MixtureDescription[Any], rows: Rows) -> Iterator[Exhibit]:
         text += f" A row's {fit.target} helps to decide its component, so new rows are predicted less well than this."
     else:
         text += " These are the rows that were fitted, so new ones may lie further off."
-    if isinstance(fit.fitted.family, Gaussian) and not fit.has_groups:
-        distance, noise = np.std((rows.observed - rows.expected)[~rows.outliers]), fit.fitted.noise_std[0]
+    if is_striped(fit, rows):
+        text += " Points are spread a little to be seen. A diamond is the mean of some rows, and belongs on the line."
+    if fit.fitted.tally.censoring is not None:
+        text += " A hollow point is censored: its true value lies beyond where it is drawn."
+    elif isinstance(fit.fitted.family, Gaussian) and not fit.has_groups:
+        distance, noise = np.std(np.subtract(*rows.observed_and_fitted())[~rows.outliers]), fit.fitted.noise_std[0]
         if distance < FLATTERING * noise:
-            text += f" They are off by about {number(distance)}, where the noise is estimated at {number(noise)}."
+            text += (
+                f" They are off by about {number(float(distance))}, where the noise is estimated at {number(noise)}."
+            )
     plot = picture(partial(draw_fit, fit, rows), "The response against the fit")
     yield Exhibit(text + _sampled(rows, MOST_POINTS), (plot,))
 
@@ -203,7 +226,7 @@ def _outliers(fit: Description[Any], rows: Rows, known: dict[str, Any]) -> Itera
     if not outliers.size:
         return
     if not isinstance(fit, ClusterDescription):
-        outliers = outliers[np.argsort(-np.abs(rows.observed - rows.expected)[outliers], kind="stable")]
+        outliers = outliers[np.argsort(-np.abs(np.subtract(*rows.observed_and_fitted()))[outliers], kind="stable")]
     extent = f" Here are {tables.MOST_ROWS} of them." if outliers.size > tables.MOST_ROWS else ""
     yield Exhibit(
         f"{counted(outliers.size, 'row')} lay too far off to have a say in the fit. That can be a sign of an "
@@ -215,7 +238,7 @@ def _outliers(fit: Description[Any], rows: Rows, known: dict[str, Any]) -> Itera
 def _search(fit: Description[Any]) -> Exhibit:
     text = "The log-likelihood should level off. It can fall on the way, as the penalty takes hold."
     pictures = (picture(partial(draw_convergence, fit), "The log-likelihood at each step", NARROW),)
-    if fit.fitted.selection is None:
+    if fit.fitted.selection is None or fit.fitted.selection["score"].size == 1:
         return Exhibit(text, pictures)
     rule = (
         "A number is supported if the rows thin out between every two of its clusters. The largest such is chosen."

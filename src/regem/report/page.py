@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from sklearn.utils.validation import check_is_fitted
 
 import regem
 from regem.checks import check_choice
@@ -17,6 +16,7 @@ from regem.regression.fitted import FittedRegression
 from regem.report.chapters import certainty, chapters
 from regem.report.plots.style import colour
 from regem.report.rows import Rows
+from regem.summary import Description
 from regem.summary.words import LONGEST_TEXT, shown
 
 _TEMPLATES = Environment(
@@ -59,9 +59,9 @@ def write_report(
         More columns for the same rows. One with few values, such as a diagnosis or a batch, is counted against the
         components. One whose values all differ names the rows.
     **row_arguments
-        `sample_weight`, `groups`, `trials`, `offset` or `covariates`, as in `fit`.
+        `sample_weight`, `groups`, `trials`, `offset`, `censored` or `covariates`, as in `fit`.
     """
-    check_is_fitted(fitted)
+    fit = description_of(fitted, feature_names, target or getattr(y, "name", None) or "y")
     notes: list[str] = []
     if isinstance(inference, str):
         check_choice("inference", inference, ("auto", None))
@@ -71,8 +71,7 @@ def write_report(
         X,
         y,
         row_arguments=row_arguments,
-        feature_names=feature_names,
-        target=target or getattr(y, "name", None) or "y",
+        fit=fit,
         title=title,
         notes=notes,
         annotations=annotations,
@@ -98,16 +97,18 @@ def render(
     y: Any = None,
     *,
     row_arguments: Mapping[str, Any] | None = None,
-    feature_names: Sequence[str] | None = None,
-    target: str = "y",
+    fit: Description[Any] | None = None,
     title: str = "",
     notes: Sequence[str] = (),
     warnings: Sequence[str] = (),
     annotations: Any = None,
     inference: Inference | None = None,
 ) -> str:
-    """The report's HTML. `notes` say how the table was prepared, and `warnings` are those that the fit gave."""
-    fit = description_of(fitted, feature_names, target)
+    """The report's HTML, in the names that `fit` has.
+
+    `notes` say how the table was prepared, and `warnings` are those that the fit gave.
+    """
+    fit = fit or description_of(fitted)
     rows = Rows.read(fitted, X, y, dict(row_arguments or {}))
     if rows.labels.size != fit.fitted.outliers.size:
         raise ValueError(

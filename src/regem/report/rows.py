@@ -7,19 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regem.arrays import Array
+from regem.data.block import Block
 from regem.data.storage import Storage
+from regem.engine.predictive import Predictive
+from regem.errors import Argument, InputError
 from regem.estimators.base import EMEstimator
-from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.matrix import validate_matrix
-from regem.estimators.regression_base import RegressionMixtureEstimator
+from regem.estimators.regression_base import RegressionEstimator, predictive_of
 from regem.estimators.validation import RowArguments, validate_response
+from regem.families import Weibull
 
 
 class Rows(NamedTuple):
     """`probabilities` (n, K) are 0 for a copy, whose share goes to its original.
 
-    In a regression, `expected` is the mean of the row's own component. A binomial response is a proportion here.
-    `storage` gives X, and checks it only for the first plot that asks.
+    `storage` gives X, and checks it only for the first plot that asks. A regression's rows also have the `block` of y
+    and what comes with it, and the model's `predictive` distribution.
     """
 
     storage: Callable[[], Storage]
@@ -27,24 +30,38 @@ class Rows(NamedTuple):
     probabilities: Array
     labels: Array
     outliers: Array
-    observed: Array
-    expected: Array
+    block: Block
+    predictive: Predictive | None
 
     @classmethod
     def read(cls, estimator: EMEstimator, X: Any, y: Any, arguments: dict[str, Any]) -> "Rows":
         """Apply a fit to rows, given what its `fit` took besides X and y. No row is marked as an outlier."""
         given = {name: values for name, values in arguments.items() if values is not None}
-        if isinstance(estimator, SparseGaussianMixture):
-            given.pop("sample_weight", None)
-            probabilities, observed, means = estimator.predict_proba(X, **given), np.empty(0), None
+        if isinstance(estimator, RegressionEstimator):
+            fitted, (predictive, _) = estimator.fitted_, predictive_of(estimator, X, given)
+            n_rows = predictive.predictors.shape[1]
+            block = validate_response(X, n_rows, y, RowArguments(**given), fitted.level_names)
+            if block.censored is None and fitted.tally.censoring is not None and not fitted.family.n_parameters:
+                raise InputError("The fit had censored rows, so y cannot be shown without ", Argument("censored"), ".")
+            probabilities = estimator.posterior(X, y, **given) if fitted.n_components > 1 else np.ones((n_rows, 1))
         else:
-            probabilities, observed, means = _regression(estimator, X, y, given)
+            given.pop("sample_weight", None)
+            probabilities, block, predictive = estimator.predict_proba(X, **given), Block(), None
         owners = estimator.fitted_.originals
         probabilities = probabilities @ np.eye(owners.size)[owners]
-        labels = probabilities.argmax(axis=1)
-        expected = observed if means is None else means[np.arange(labels.size), labels]
-        storage = cache(partial(validate_matrix, estimator, X, reset=False))
-        return cls(storage, given, probabilities, labels, np.zeros(labels.size, dtype=bool), observed, expected)
+        storage, labels = cache(partial(validate_matrix, estimator, X, reset=False)), probabilities.argmax(axis=1)
+        return cls(storage, given, probabilities, labels, np.zeros(labels.size, dtype=bool), block, predictive)
+
+    def observed_and_fitted(self) -> tuple[Array, Array]:
+        """y, and its mean in the row's own component. Successes are a proportion, and a time has its median instead."""
+        assert self.predictive is not None
+        predictive, block = self.predictive, self.block
+        if isinstance(predictive.family, Weibull):
+            centres = np.array([predictive.component(k).quantile(0.5, block) for k in range(predictive.weights.size)])
+        else:
+            centres = predictive.moments(block)[0]
+        trials = 1 if block.trials is None else np.where(block.trials > 0, block.trials, np.nan)
+        return block.y / trials, centres[self.labels, np.arange(self.labels.size)] / trials
 
     def sample(self, most: int) -> Array:
         """About `most` of the rows, in order: the same share of each component, but all of a small one's."""
@@ -53,14 +70,3 @@ class Rows(NamedTuple):
         members = [shuffled[strata == stratum] for stratum in np.unique(strata)]
         least = most // (4 * len(members))
         return np.sort(np.concatenate([own[: max(least, most * own.size // strata.size)] for own in members]))
-
-
-def _regression(estimator: EMEstimator, X: Any, y: Any, arguments: dict[str, Any]) -> tuple[Array, Array, Array]:
-    """The probabilities, the response, and each component's mean."""
-    exposure = {name: arguments[name] for name in ("trials", "offset") if name in arguments}
-    is_mixture = isinstance(estimator, RegressionMixtureEstimator)
-    means = estimator.predict_components(X, **exposure) if is_mixture else estimator.predict(X, **exposure)[:, None]
-    block = validate_response(X, len(means), y, RowArguments(**exposure), estimator.fitted_.level_names)
-    probabilities = estimator.posterior(X, y, **arguments) if means.shape[1] > 1 else np.ones_like(means)
-    trials = np.ones(len(means)) if block.trials is None else np.where(block.trials > 0, block.trials, np.nan)
-    return probabilities, block.y / trials, means / trials[:, None]

@@ -115,7 +115,10 @@ def row_table(fit: Description[Any], rows: Rows, which: Array, annotations: dict
             columns.append(("probability", [f"{own.max():.2f}" for own in rows.probabilities[which]]))
     if isinstance(fit, MixtureDescription):
         response = fit.target + (" (proportion)" if "trials" in rows.arguments else "")
-        columns.append((response, list(map(number, rows.observed[which]))))
-        columns.append(("fitted", list(map(number, rows.expected[which]))))
-    header, cells = zip(*columns, strict=True)
-    return Table(header, list(zip(*cells, strict=True)))
+        observed, fitted = (values[which] for values in rows.observed_and_fitted())
+        levels, sides = fit.response.levels, fit.response.censoring(rows.block)[which]
+        cells = [shown(levels[value]) if levels else number(value) for value in observed]
+        columns.append((response, [("", "> ", "< ")[side] + cell for side, cell in zip(sides, cells, strict=True)]))
+        columns.append(("fitted", list(map(number, fitted))))
+    header, body = zip(*columns, strict=True)
+    return Table(header, list(zip(*body, strict=True)))

@@ -1,6 +1,6 @@
 """A fitted value in plain words. Each kind of fitted value has one `Description`, in a file of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from regem.clustering.fitted import FittedClusters
@@ -21,10 +21,15 @@ _DESCRIPTIONS: dict[type[Fitted], type[Description[Any]]] = {
 }
 
 
-def describe(fitted: Fitted, names: Sequence[str] | None = None, target: str = "y") -> Description[Any]:
-    """The description of a fit. Columns that have no `names` are called x0, x1, ... as in scikit-learn."""
+def describe(
+    fitted: Fitted, names: Sequence[str] | None = None, target: str = "y", spell: Callable[[Argument], str] = str
+) -> Description[Any]:
+    """The description of a fit. Columns that have no `names` are called x0, x1, ... as in scikit-learn.
+
+    `spell` writes an option as its reader would type it.
+    """
     n_columns = fitted.support.size
     if names is not None and len(names) != n_columns:
         raise InputError(Argument("feature_names"), f" has {len(names)} names, but the model has {n_columns} features.")
     names = [f"x{j}" for j in range(n_columns)] if names is None else all_shown(names)
-    return _DESCRIPTIONS[type(fitted)](fitted, names, shown(target))
+    return _DESCRIPTIONS[type(fitted)](fitted, names, shown(target), spell)

@@ -1,7 +1,7 @@
 """What is said of every fit: its finding, what qualifies it, and how the fit went."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Generic, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.engine.fitted import Fitted
 from regem.engine.loop import Stop
+from regem.errors import Argument, Setting
 from regem.summary.words import Outline, Section, counted, listed, percent
 
 F = TypeVar("F", bound=Fitted)
@@ -34,6 +35,7 @@ class Description(ABC, Generic[F]):
     fitted: F
     names: list[str]
     target: str
+    spell: Callable[[Argument], str]
 
     # What one of the fit's groups is called, and why a number of them that scores higher can have been passed over.
     noun: ClassVar[str]
@@ -107,7 +109,7 @@ class Description(ABC, Generic[F]):
         if self.fitted.selection is None:
             yield (
                 f"The number of {noun}s was given, not tested, and data with no real groups can be split too. "
-                "Set the number to 'auto' to test it."
+                f"Use {self.spell(Setting('n_components', 'auto'))} to test it."
             )
         for k in self.components:
             if self.sizes[k] < max(FEWEST_ROWS, FEWEST_ROWS_PER_SLOPE * (n_slopes := self.n_unshrunk_slopes(k))):
@@ -116,6 +118,20 @@ class Description(ABC, Generic[F]):
 
     def notes(self) -> Iterator[str]:
         """How the rows were treated, and how the fit went."""
+        tally = self.fitted.tally
+        if tally.n_copies:
+            yield (
+                f"Copies: {counted(tally.n_copies, 'row')}. A row that repeats another is no new evidence, so the two "
+                "were counted once. If each is an observation of its own, see "
+                f"{self.spell(Argument('frequency_weights'))}."
+            )
+        if tally.n_samples is not None:
+            yield (
+                f"The rows are replicate measurements of {counted(tally.n_samples, 'sample')}, each with one value of "
+                f"{self.target}. Each sample was counted once."
+            )
+        if tally.n_observations is not None:
+            yield f"The rows stand for {tally.n_observations:,.0f} observations. The sizes above count rows."
         if (outliers := self.fitted.outliers).any():
             many = outliers.mean() > MOST_OUTLIER_SHARE
             yield (

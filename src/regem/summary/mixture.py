@@ -8,8 +8,9 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.engine.mixture import FittedMixture
+from regem.families import Family
 from regem.summary.base import Description
-from regem.summary.response import Response
+from regem.summary.response import Response, response_of
 from regem.summary.words import number
 
 M = TypeVar("M", bound=FittedMixture)
@@ -25,8 +26,13 @@ class MixtureDescription(Description[M]):
         return self.fitted.slopes[: self.fitted.n_components]
 
     @cached_property
-    def response(self) -> Response:
-        return Response(self.fitted, self.target)
+    def response(self) -> Response[Family]:
+        return response_of(self.fitted, self.target)
+
+    @cached_property
+    def regressions(self) -> list[int]:
+        """The components whose parameters mean something, as they do not where y is one value or only a bound."""
+        return [k for k in self.components if self.response.constant(k) is None and not self.response.is_bounded(k)]
 
     def headline(self) -> str:
         if self.has_groups:
@@ -36,13 +42,22 @@ class MixtureDescription(Description[M]):
         one = f": one regression describes {self.target}" if self.fitted.support.any() else ""
         return f"No subgroups were found in the {self._rows}{one}."
 
+    def evidence(self) -> Iterator[str]:
+        yield from self.response.introduction()
+        yield from super().evidence()
+
     def cautions(self) -> Iterator[str]:
         yield from super().cautions()
         for k in self.components if self.has_groups else ():
-            if (value := self.constant(k)) is not None:
+            if (value := self.response.constant(k)) is not None:
                 yield (
-                    f"{self.label(k)} is the rows where {self.target} is exactly {value:g}. "
+                    f"{self.label(k)} is the rows where {self.target} is exactly {value:.10g}. "
                     "If that is a cap, a detection limit or a code for no value, they are no subgroup."
+                )
+            elif self.response.is_bounded(k):
+                yield (
+                    f"{self.label(k)} has no event: all its rows are censored, so the data give only a bound for its "
+                    f"{self.target}."
                 )
 
     def legend(self) -> Iterator[str]:
@@ -65,14 +80,10 @@ class MixtureDescription(Description[M]):
             )
         yield from super().notes()
 
-    def constant(self, k: int) -> float | None:
-        """The value of y that all rows of component k have, if there is one and the component has no slopes."""
-        return None if self.slopes[k].any() else self.fitted.tally.constants.get(k)
-
     def _figures(self, k: int, *more: str) -> str:
-        """'Weight 0.4, noise 1.2, intercept 3.' A component of one value has no noise or intercept to speak of."""
+        """'Weight 0.4, noise 1.2, intercept 3.'"""
         weight = self.fitted.weights[self.fitted.originals == k].sum()
         figures = [f"weight {number(weight)}"] if self.has_groups else []
-        if self.constant(k) is None:
-            figures += [self.response.noise(k), f"intercept {number(self.fitted.intercepts[k])}"]
+        if k in self.regressions:
+            figures += [*self.response.figures(k), f"intercept {number(self.fitted.intercepts[k])}"]
         return f"{', '.join([*figures, *more]).capitalize()}." if figures else ""

@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from regem.arrays import Array
+from regem.engine.predictive import Predictive
+from regem.errors import Argument
 from regem.regression.fitted import FittedRegression
 from regem.summary.base import NAMED, TABULATED, leading
 from regem.summary.mixture import MixtureDescription
-from regem.summary.words import Section, Table, counted, listed, number
+from regem.summary.words import Section, Table, counted, listed, number, ratio, side_by_side
 
 
 class RegressionDescription(MixtureDescription[FittedRegression]):
@@ -27,10 +30,12 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         return 0 if self.fitted.shrunk else int(np.count_nonzero(self.slopes[k]))
 
     def evidence(self) -> Iterator[str]:
+        if len(self.fitted.compared) > 1:
+            yield self._choice_of_family()
         yield from super().evidence()
         if self.fitted.support.size > 1:
             yield f"The fit uses {self._extent('column')}."
-        for j in leading(np.ptp(self.effects, axis=0), 1):
+        for j in leading(np.ptp(self.effects, axis=0), 1) if self.regressions == self.components else ():
             slopes, name = self.slopes[:, j], self.names[j]
             ends = sorted((slopes.argmin(), slopes.argmax()))
             both = listed(f"{number(slopes[k], True)} in component {k + 1}" for k in ends)
@@ -49,23 +54,46 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         yield from super().legend()
 
     def notes(self) -> Iterator[str]:
+        if len(self.fitted.compared) == 1:
+            yield self._choice_of_family()
         yield from self._missing(self.fitted.covariates.missing, "the fit averages over what each value could be")
         yield from super().notes()
 
+    def _choice_of_family(self) -> str:
+        chosen, compared = self.fitted.family.name, self.fitted.compared
+        rivals = f", chosen from {listed(compared)} by how well each fits" if len(compared) > 1 else ""
+        return f"The family is {chosen}{rivals}. Name another with {self.spell(Argument('family'))}."
+
+    def _no_column(self, k: int) -> str:
+        if (value := self.response.constant(k)) is not None:
+            return f"{self.target} is {value:.10g} in all its rows."
+        if (strongest := self.fitted.near_miss) is None:
+            return f"No column passed the threshold for selection.{self._typical(k)}"
+        column, slope, std_error = strongest
+        lower, upper = side_by_side(*special.ndtri([0.025, 0.975]) * std_error + slope)
+        return (
+            f"No column passed the threshold for selection. The strongest is {self.names[column]}: alone, its "
+            f"coefficient is {number(slope, True)} (95% interval {lower} to {upper})."
+            + (
+                f" That interval holds if the column was singled out beforehand, and not for the best of "
+                f"{self.spreads.size:,}. To keep a column in the fit, see {self.spell(Argument('penalty_factors'))}."
+                if self.spreads.size > 1
+                else ""
+            )
+        )
+
     def _component(self, k: int) -> Section:
-        slopes, effects = self.slopes[k], self.effects[k]
+        slopes, effects, ratios = self.slopes[k], self.effects[k], self.response.ratios(k)
         columns, n_used = leading(np.abs(effects), TABULATED), int(np.count_nonzero(effects))
         if not n_used:
-            gist = f"No column passed the threshold for selection.{self._typical(k)}"
-            return Section(self._title(k), gist, self._figures(k), component=k)
+            return Section(self._title(k), self._no_column(k), self._figures(k), component=k)
         shared = (self.slopes == slopes).all(axis=0) & self.has_groups
-        cells = [
-            {
-                "column": self.names[j] + (" (shared)" if shared[j] else ""),
-                "coefficient": number(slopes[j], True),
-                "per SD": number(effects[j], True),
-                **self.response.ratios(k, slopes[j]),
-            }
+        rows = [
+            [
+                self.names[j] + (" (shared)" if shared[j] else ""),
+                *(number(values[j], True) for values in (slopes, effects)),
+                *(ratio(values[j]) for values in ratios.values()),
+            ]
             for j in columns
         ]
         extent = f" (the {TABULATED} strongest are listed)" if n_used > TABULATED else ""
@@ -73,17 +101,18 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         directions = self._directions(effects, columns, "rises with", "falls with")
         return Section(
             self._title(k),
-            f"{self.target} {directions}{doubt}.{self._typical(k)}",
+            f"{self.response.subject} {directions}{doubt}.{self._typical(k)}",
             self._figures(k, counted(n_used, "column") + extent),
-            Table(list(cells[0]), [list(row.values()) for row in cells]),
+            Table(["column", "coefficient", "per SD", *ratios], rows),
             k,
         )
 
     def _typical(self, k: int) -> str:
         """The response at the columns' means. Components with the same slopes differ in this alone."""
         predictor = self.fitted.intercepts[k] + self.slopes[k] @ self.fitted.covariates.center
-        is_telling = self.has_groups and self.constant(k) is None
-        return f" At the columns' means {self.response.typical(k, predictor)}." if is_telling else ""
+        row = Predictive(self.fitted.family, np.full((1, 1), predictor), self.fitted.noise_std[k] ** 2, np.ones(1))
+        is_telling = self.has_groups and k in self.regressions
+        return f" At the columns' means {self.response.typical(row)}." if is_telling else ""
 
     def _is_faint(self, k: int) -> bool:
         """Whether Σ|effect_j| < σ·√(2·log p/n_k): all effects together are under the largest that chance gives one."""

@@ -75,6 +75,11 @@ def side_by_side(first: float, second: float) -> tuple[str, str]:
     return f"{first:#,.{digits}g}".rstrip("."), f"{second:#,.{digits}g}".rstrip(".")
 
 
+def ratio(value: float) -> str:
+    """A ratio with enough digits to show how it differs from 1."""
+    return side_by_side(value, 1)[0]
+
+
 def percent(share: float) -> str:
     """A share that is never rounded to none or to all."""
     if 0 < share < 0.001:

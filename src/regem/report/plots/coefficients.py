@@ -65,7 +65,7 @@ def draw_coefficients(
     max_features: int = MOST_COLUMNS,
     per_sd: bool = True,
 ) -> Axes:
-    names, components = fit.names, fit.components
+    names, components = fit.names, fit.regressions
     columns = leading_columns(fit, max_features)
     if not columns.size:
         return style.say(style.axes_for(ax, 1), "No column was selected.")
@@ -76,7 +76,7 @@ def draw_coefficients(
     places = np.arange(columns.size) + 0.7 * (drawn.cumsum(axis=0) - (crowd + 1) / 2) / crowd.max()
     ax = style.axes_for(ax, 0.5 + columns.size * (ROW_HEIGHT + POINT_HEIGHT * crowd.max()))
     for k, own, place in zip(components, values, places, strict=True):
-        label = fit.label(k) if len(components) > 1 else None
+        label = fit.label(k) if fit.has_groups else None
         ax.plot(own[own != 0], place[own != 0], label=label, markersize=5.5, zorder=3, **style.look(k))
     if inference is not None:
         ends = np.reshape([inference.lower, inference.upper], (2, -1, len(names)))[:, components][..., columns] * units
@@ -94,7 +94,7 @@ def draw_coefficients(
 
 
 def leading_columns(fit: RegressionDescription, most: int) -> Array:
-    return style.in_turns(np.abs(fit.effects), most)
+    return style.in_turns(np.abs(fit.effects[fit.regressions]), most)
 
 
 def _intervals(ax: Axes, components: list[int], ends: Array, places: Array, unselected: Array) -> None:

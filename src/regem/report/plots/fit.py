@@ -1,13 +1,18 @@
 """The rows under a fit: how close they lie to their components, and how surely they belong to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.axis import Axis
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator, StrMethodFormatter
 
+from regem.arrays import Array
 from regem.estimators.base import EMEstimator, description_of
+from regem.families import Weibull
+from regem.families.choice import rounding_step
 from regem.report.plots import style
 from regem.report.rows import Rows
 from regem.summary.base import Description
@@ -16,6 +21,10 @@ from regem.summary.regression import RegressionDescription
 
 # The memberships are averaged into at most this many bars, about one a pixel.
 MOST_BARS = 600
+# With this many rows to each value of y, points are spread by a share of the gap between values, and averaged in bins.
+ROWS_A_STRIPE = 10
+JITTER = 0.15
+MOST_BINS, FEWEST_IN_BIN = 10, 20
 
 
 def plot_fit(
@@ -42,7 +51,7 @@ def plot_fit(
         What to call the response.
     ax : Axes, optional
     **row_arguments
-        `sample_weight`, `groups`, `trials` and `offset`, as in `fit`.
+        `sample_weight`, `groups`, `trials`, `offset` and `censored`, as in `fit`.
     """
     fit = description_of(fitted, feature_names, target)
     if not isinstance(fit, MixtureDescription):
@@ -56,25 +65,64 @@ def has_lines(fit: MixtureDescription[Any], rows: Rows) -> bool:
     return is_plain and fit.slopes.any(axis=0).sum() == 1
 
 
+def is_striped(fit: MixtureDescription[Any], rows: Rows) -> bool:
+    """Whether y has so few values that its points lie in stripes, which show no trend. Bounds of y have no mean."""
+    has_bounds = rows.block.censored is not None and not fit.fitted.family.n_parameters
+    is_coarse = ROWS_A_STRIPE * np.unique(rows.block.y).size <= rows.labels.size
+    return bool(fit.response.levels) or (is_coarse and not has_bounds and rows.block.trials is None)
+
+
 def draw_fit(fit: MixtureDescription[Any], rows: Rows, ax: Axes | None) -> Axes:
-    ax, sample = style.axes_for(ax), rows.sample(style.MOST_POINTS)
+    ax, sample, levels = style.axes_for(ax), rows.sample(style.MOST_POINTS), fit.response.levels
+    observed, fitted = (values[sample] for values in rows.observed_and_fitted())
     response = style.literal(fit.target) + (", as a proportion" if "trials" in rows.arguments else "")
-    labels, across = rows.labels[sample], rows.expected[sample]
+    labels, outliers, across = rows.labels[sample], rows.outliers[sample], fitted
+    if is_logged := fit.fitted.family.link == "log":
+        _logarithmic(ax.set_yscale, ax.yaxis, observed)
     if has_lines(fit, rows):
         (column,) = columns = np.flatnonzero(fit.slopes.any(axis=0))
         across = rows.storage().take(sample, columns)[:, 0]
         order = np.argsort(across)
         for k in fit.components:
-            own = order[(labels[order] == k) & ~rows.outliers[sample][order]]
-            ax.plot(across[own], rows.expected[sample][own], color=style.colour(k), linewidth=1.2)
+            own = order[(labels[order] == k) & ~outliers[order]]
+            ax.plot(across[own], fitted[own], color=style.colour(k), linewidth=1.2)
         ax.set(xlabel=style.literal(fit.names[column]), ylabel=response)
     else:
-        centre = float(np.nanmedian(across))
-        ax.axline((centre, centre), slope=1, color=style.GUIDE, linewidth=0.8, zorder=1)
-        whose = " by the row's own component" if fit.has_groups else ""
-        ax.set(xlabel=f"Fitted{whose}", ylabel=f"Observed {response}")
-    style.scatter(ax, fit, np.column_stack([across, rows.observed[sample]]), labels, rows.outliers[sample])
+        if is_logged:
+            _logarithmic(ax.set_xscale, ax.xaxis, observed)
+        ends = np.nanquantile(fitted[~outliers], [0, 1])
+        ax.add_artist(Line2D(ends, ends, color=style.GUIDE, linewidth=0.8, zorder=1, label="_diagonal"))
+        centre = "median" if isinstance(fit.fitted.family, Weibull) else "mean"
+        whose = " in the row's own component" if fit.has_groups else ""
+        ax.set(xlabel=f"Fitted {centre}{whose}", ylabel=f"Observed {response}")
+    if is_striped(fit, rows):
+        _running_means(ax, across[~outliers], observed[~outliers], labels[~outliers] * has_lines(fit, rows))
+        observed = observed + JITTER * rounding_step(observed) * np.random.default_rng(0).uniform(-1, 1, sample.size)
+    if fit.fitted.level_names or len(levels) == 2:
+        ax.set_yticks(list(levels), style.labels(list(levels.values()), np.arange(len(levels))))
+    censored = fit.response.censoring(rows.block)[sample] != 0
+    style.scatter(ax, fit, np.column_stack([across, observed]), labels, outliers, censored)
     return ax
+
+
+def _logarithmic(set_scale: Callable[..., None], axis: Axis, observed: Array) -> None:
+    """A logarithmic axis in plain numbers. If a count is 0, it is linear below 1."""
+    least = observed.min()
+    set_scale("log") if least > 0 else set_scale("symlog", linthresh=1, linscale=0.3)
+    is_narrow = observed.max() < 1000 * (least or 1)
+    axis.get_major_locator().set_params(subs=(1, 2, 5) if is_narrow else (1,))
+    axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def _running_means(ax: Axes, across: Array, observed: Array, lines: Array) -> None:
+    """The mean y of rows that lie side by side and belong to the same line."""
+    order, parts = np.argsort(across)[: np.isfinite(across).sum()], []
+    for line in np.unique(lines[order]):
+        own = order[lines[order] == line]
+        parts += np.array_split(own, np.clip(own.size // FEWEST_IN_BIN, 1, MOST_BINS))
+    means = np.array([[across[part].mean(), observed[part].mean()] for part in parts])
+    ax.plot(*means.T, "D", color="black", markersize=5, zorder=3, label="Mean of rows")
 
 
 def plot_memberships(
@@ -88,7 +136,7 @@ def plot_memberships(
     X, y : the rows to show. Clusters need no y.
     ax : Axes, optional
     **row_arguments
-        `sample_weight`, `groups`, `trials`, `offset` or `covariates`, as in `fit`.
+        `sample_weight`, `groups`, `trials`, `offset`, `censored` or `covariates`, as in `fit`.
     """
     return draw_memberships(description_of(fitted), Rows.read(fitted, X, y, row_arguments), ax)
 

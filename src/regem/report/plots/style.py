@@ -105,18 +105,27 @@ def _on_scale(values: Array, members: Iterable[Array]) -> Array:
     return values.clip(near.min() - margin, near.max() + margin)
 
 
-def scatter(ax: Axes, fit: Description[Any], points: Array, owners: Array, outliers: Array) -> None:
-    """Points (n, 2) by component, with a legend. A point with a NaN is left out."""
-    known, components = ~np.isnan(points).any(axis=1), fit.components
+def scatter(
+    ax: Axes, fit: Description[Any], points: Array, owners: Array, outliers: Array, censored: Array | None = None
+) -> None:
+    """Points (n, 2) by component, with a legend. A censored point is hollow, and one with a NaN is left out."""
+    known = ~np.isnan(points).any(axis=1)
     points, owners, outliers = points[known], owners[known], outliers[known]
-    members = [(owners == k) & ~outliers for k in components]
-    placed = np.column_stack([_on_scale(values, members) for values in points.T])
-    moved = (placed != points).any(axis=1)
+    hollow = np.zeros(owners.size, dtype=bool) if censored is None else censored[known]
+    members = [(owners == k) & ~outliers for k in fit.components]
+    scaled = ax.transScale.transform(points)
+    clipped = np.column_stack([_on_scale(values, members) for values in scaled.T])
+    moved = (clipped != scaled).any(axis=1)
+    placed = np.where(moved[:, None], ax.transScale.inverted().transform(clipped), points)
     size = float(np.clip(22 / max(owners.size, 1) ** 0.27, 2.5, 7))
     common: dict[str, Any] = {"markersize": size, "rasterized": owners.size > MOST_VECTOR_POINTS}
-    for k, own in zip(components, members, strict=True):
-        label = fit.label(k) if len(components) > 1 else None
-        ax.plot(*placed[own & ~moved].T, label=label, alpha=0.7, markeredgewidth=0, **look(k), **common)
+    open_look: dict[str, Any] = {"markerfacecolor": "none", "markeredgewidth": 0.6, "alpha": 0.7}
+    for k, own in zip(fit.components, members, strict=True):
+        label = fit.label(k) if fit.has_groups else None
+        ax.plot(*placed[own & ~moved & ~hollow].T, label=label, alpha=0.7, markeredgewidth=0, **look(k), **common)
+        ax.plot(*placed[own & ~moved & hollow].T, **open_look, **look(k), **common)
+    if hollow.any():
+        ax.plot([], [], "o", color="black", label="Censored", **open_look, **common)
     for which, symbol, label in ((outliers & ~moved, "x", "Outlier"), (moved, "+", "Off the scale")):
         if which.any():
             ax.plot(*placed[which].T, symbol, color="black", markeredgewidth=1, label=label, **common)
