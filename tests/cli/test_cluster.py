@@ -1,10 +1,14 @@
 """`regem cluster`, and `regem predict` with its model."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from regem.datasets import make_count_clusters, make_latent_classes, make_sparse_clusters
 
 TRUTH = [1] * 60 + [2] * 40
 
@@ -73,12 +77,49 @@ def test_a_forgotten_transpose_is_pointed_out(regem, blobs):
     assert not any("pass --transpose" in note for note in regem.json("cluster genes.csv --transpose")["notes"])
 
 
-def test_raw_counts_get_the_advice_to_take_logarithms(regem):
+def test_raw_intensities_get_the_advice_to_take_logarithms_and_counts_do_not(regem):
     rng = np.random.default_rng(0)
-    np.save("counts.npy", rng.poisson(np.exp(rng.normal(3, 2, 150)), (30, 150)))
-    np.save("logged.npy", np.log1p(np.load("counts.npy")))
-    for command, advised in [("counts.npy", True), ("counts.npy --transform log1p", False), ("logged.npy", False)]:
+    intensities = np.exp(rng.normal(3, 2, 150) + rng.normal(0, 0.3, (30, 150)))
+    np.save("raw.npy", intensities)
+    np.save("counts.npy", rng.poisson(intensities))
+    for command, advised in [("raw.npy", True), ("raw.npy --transform log1p", False), ("counts.npy", False)]:
         assert any("Try --transform" in note for note in regem.json(f"cluster {command}")["notes"]) == advised
+
+
+@pytest.mark.parametrize("options", ["", "--transform log1p"])
+def test_the_depth_of_counts_is_not_the_answer(regem, options):
+    data = make_count_clusters(100, 300, 2, depth_spread=1)
+    np.save("counts.npy", data.X)
+    assert "read as counts" in regem(f"cluster counts.npy {options} --out out")
+    assert adjusted_rand_score(data.labels, pd.read_csv("out/memberships.csv")["cluster"]) == 1
+    best = pd.read_csv("out/cluster-markers.csv").groupby("cluster").head(3)
+    assert data.support[best["feature"].str[1:].astype(int) - 1].all()
+    assert (best["log2_fold_change"] > 1).all()
+
+
+def test_a_questionnaire_is_fitted_and_its_known_label_set_aside(regem):
+    data = make_latent_classes(200, 12, 2, n_informative=8)
+    pd.DataFrame(data.X).assign(party=np.array(["left", "right"])[data.labels], stars=np.arange(200) % 11).to_csv(
+        "q.csv", index=False
+    )
+    text = regem("cluster q.csv --label party --ordinal stars --out out")
+    assert "Fitted as categories: q0, q1" in " ".join(text.split("\n\n")[0].split())
+    memberships, result = pd.read_csv("out/memberships.csv"), json.loads(Path("out/result.json").read_text())
+    assert adjusted_rand_score(memberships["party"], memberships["cluster"]) > 0.85
+    assert (result["n_features"], result["selected"]) == (13, [f"q{j}" for j in range(8)])
+    assert sum(result["components"][0]["levels"]["q0"].values()) == pytest.approx(1)
+    assert regem.csv("predict out q.csv")["cluster"].tolist() == memberships["cluster"].tolist()
+    pd.read_csv("q.csv").assign(q3="never").to_csv("new.csv", index=False)
+    assert "has not seen" in regem.error("predict out new.csv")
+
+
+def test_a_second_grouping_can_be_fitted_as_the_summary_says(regem):
+    strong, weak = (make_sparse_clusters(150, 20, separation=apart, random_state=apart) for apart in (14, 8))
+    pd.DataFrame(np.c_[strong.X, weak.X]).add_prefix("g").to_csv("t.csv", index=False)
+    assert "A second grouping" in regem("cluster t.csv -k 2 --out out")
+    pd.read_csv("out/memberships.csv")[["other_cluster"]].to_csv("start.csv", index=False)
+    regem("cluster t.csv --samples start.csv --init other_cluster --out second")
+    assert adjusted_rand_score(weak.labels, pd.read_csv("second/memberships.csv")["cluster"]) == 1
 
 
 def test_a_block_is_remembered_for_prediction(regem, blobs):

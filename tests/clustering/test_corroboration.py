@@ -12,4 +12,4 @@ def test_the_gain_is_that_of_probabilistic_pca(rank):
     X = rng.normal(size=(2000, 8)) + rng.normal(size=(2000, 2)) @ rng.normal(size=(2, 8))
     standard = (X - X.mean(axis=0)) / X.std(axis=0)
     gain = PCA(rank).fit(standard).score_samples(standard).sum() - norm.logpdf(standard).sum()
-    assert shared_gain(X, rank) == pytest.approx(2 * gain, rel=1e-4)
+    assert shared_gain(standard / np.sqrt(2000), rank) == pytest.approx(2 * gain, rel=1e-4)

@@ -42,4 +42,6 @@ def test_the_number_of_real_clusters_is_found(n_components, n_factors):
     model = SparseGaussianMixture("auto").fit(data.X)
     assert model.n_components_ == n_components
     table = model.selection_
+    assert table["bic"][n_components - 1] < table["bic"][n_components - 2]
+    assert table["entropy"][n_components - 1] > 0.95
     assert table["n_components"][table["distinct"]].max() == n_components < table["n_components"].max()

@@ -1,10 +1,13 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
 from scipy.integrate import trapezoid
 
-from regem.clustering.density import Clusters, evaluate
+from regem.clustering.categories import Categories
+from regem.clustering.covariances import OwnCovariances
+from regem.clustering.density import Clusters, evaluate_block
 from regem.clustering.model import SparseClusters, assigned_sums
 from regem.data.block import Block, add
 from regem.datasets import make_sparse_clusters
@@ -12,7 +15,7 @@ from regem.engine.loop import run_em
 from regem.engine.schedule import Schedule
 from regem.penalties import L1
 
-MODEL = SparseClusters(np.full(12, 1e-6), None, robust=False)
+MODEL = SparseClusters(np.full(12, 1e-6), None, Categories.none(), n_covariates=1, n_columns=12, robust=False)
 
 
 def problem(hidden):
@@ -22,7 +25,7 @@ def problem(hidden):
     X[rng.random(X.shape) < hidden] = np.nan
     causes = rng.normal(size=(150, 3))
     sums = assigned_sums(Block(X, memberships=rng.dirichlet(np.ones(3), 150), covariates=causes))
-    return Block(X, covariates=causes[:, :1]), MODEL.maximize(sums, 1, L1(), 0.0)
+    return Block(X, covariates=causes[:, :1]), MODEL.maximize(sums, L1(), 0.0)
 
 
 @pytest.mark.parametrize("hidden", [0, 0.3])
@@ -47,13 +50,26 @@ def test_the_m_step_is_least_squares_on_the_observed_rows():
     rng = np.random.default_rng(0)
     X, members, age = rng.normal(size=(80, 12)), np.eye(2)[rng.integers(2, size=80)], rng.normal(size=(80, 1))
     X[:30, 0] = np.nan
-    fitted = MODEL.maximize(assigned_sums(Block(X, memberships=members, covariates=age)), 1, L1(), 0.0)
+    fitted = MODEL.maximize(assigned_sums(Block(X, memberships=members, covariates=age)), L1(), 0.0)
     coef, squares = np.linalg.lstsq(np.c_[members, age][30:], X[30:, 0])[:2]
     np.testing.assert_allclose(np.r_[fitted.means[:, 0], fitted.effects[:, 0]], coef)
-    assert fitted.variances[0] == pytest.approx(squares[0] / 50)
+    assert fitted.variances[0, 0] == pytest.approx(squares[0] / 50)
 
 
 def test_the_background_is_a_density():
-    one = Clusters(np.ones(1), np.zeros((1, 1)), np.zeros((0, 1)), np.zeros((0, 1)), np.full(1, 2.0), np.zeros(1))
+    one = Clusters(
+        np.ones(1), np.zeros((1, 1)), np.zeros((0, 1)), np.zeros((1, 0, 1)), np.full((1, 1), 2.0), np.zeros(1)
+    )
     grid = np.sinh(np.linspace(-15, 15, 5001))
-    assert trapezoid(np.exp(evaluate(one, Block(grid[:, None])).background), grid) == pytest.approx(1, abs=1e-3)
+    background = evaluate_block(one, Categories.none(), Block(grid[:, None]))[0].background
+    assert trapezoid(np.exp(background), grid) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_full_covariance_is_recovered_from_rows_with_missing_values():
+    rng, covariance = np.random.default_rng(0), 0.8 ** np.abs(np.arange(12) - np.arange(12)[:, None])
+    X = rng.multivariate_normal(np.zeros(12), covariance, 2000)
+    X[rng.random(X.shape) < 0.3] = np.nan
+    shared, block = replace(MODEL, n_covariates=0), Block(X, covariates=np.empty((2000, 0)))
+    start = shared.maximize(assigned_sums(block._replace(memberships=np.ones((2000, 1)))), L1(), 0.0)
+    fitted = run_em(OwnCovariances(shared, full=True), [block], L1(), start, Schedule.toward(0), 20).parameters
+    np.testing.assert_allclose(fitted.loadings[0].T @ fitted.loadings[0], covariance, atol=0.1)

@@ -71,7 +71,7 @@ def test_the_paths_of_large_data_give_it_too(job, storage, tmp_path, request):
 def test_a_wide_sparse_matrix_is_never_made_dense(job, monkeypatch):
     sizes, toarray = [], sparse.csr_array.toarray
     monkeypatch.setattr(sparse.csr_array, "toarray", lambda X: sizes.append(np.prod(X.shape)) or toarray(X))
-    monkeypatch.setattr("regem.clustering.search.sample.SAMPLE_ENTRIES", 2**17)
+    monkeypatch.setattr("regem.clustering.sample.SAMPLE_ENTRIES", 2**17)
     estimator, data, _ = JOBS[job]
     rare = sparse.random_array((len(data.X), 40_000), density=0.01, rng=np.random.default_rng(0))
     X = sparse.csr_array(sparse.hstack([getattr(data, "X_complete", data.X), rare]))

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
@@ -16,12 +16,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from regem import SparseGaussianMixture
 from regem.datasets import make_sparse_clusters
 
-REPEATS = "The automatic penalty takes a repeated row for new evidence, and a weight for none."
-EXPECTED_FAILURES = {f"check_sample_weight_equivalence_on_{kind}_data": REPEATS for kind in ("dense", "sparse")}
-
 
 @pytest.mark.filterwarnings("ignore:No features were selected", "ignore:Found . of the")
-@parametrize_with_checks([SparseGaussianMixture()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+@parametrize_with_checks([SparseGaussianMixture()])
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -96,7 +93,10 @@ def test_score_is_the_density_of_the_observed_entries(n_factors):
         for row, seen in zip(X, ~np.isnan(X), strict=True)
     ]
     assert model.score(X) == pytest.approx(logsumexp(joint, axis=1).mean())
-    np.testing.assert_allclose(model.predict_proba(X), np.exp(joint - logsumexp(joint, axis=1)[:, None]), atol=1e-9)
+    reliability = model.fitted_.mixture.reliability
+    tempered = reliability * joint
+    assert 0.9 < reliability <= 1
+    np.testing.assert_allclose(model.predict_proba(X), softmax(tempered, axis=1), atol=1e-9)
 
 
 def test_without_a_penalty_one_column_gives_the_maximum_likelihood_mixture():
@@ -230,7 +230,8 @@ def test_too_few_iterations_give_one_warning():
     [
         ({"penalty": "l2"}, "penalty must be"),
         ({"standardize": "yes"}, "standardize must be"),
-        ({"covariance_type": "full"}, "covariance_type must be"),
+        ({"covariance_type": "tied"}, "covariance_type must be"),
+        ({"counts": "yes"}, "counts must be"),
         ({"n_factors": -1}, "n_factors must be"),
         ({"n_factors": 20}, "n_factors=20 is too many"),
         ({"init": [0, 1], "n_components": "auto"}, "init fixes the number"),

@@ -160,8 +160,6 @@ def test_a_wild_row_changes_nothing_else(mixture, n_components):
     ("change", "message"),
     [
         (lambda X: X.assign(b=np.inf), "infinity at row 0, column 1"),
-        (lambda X: X.assign(site="north"), "Column 'site' of X is not numeric"),
-        (lambda X: pl.from_pandas(X.assign(site="north")), "Column 'site' of X is not numeric"),
         (lambda X: pl.from_pandas(X.assign(day=pd.Timestamp("2020"))), "Column 'day' of X is not numeric"),
         (lambda X: X[:1], "1 sample.* required by regem"),
     ],
@@ -169,6 +167,16 @@ def test_a_wild_row_changes_nothing_else(mixture, n_components):
 def test_a_bad_table_is_named(case, change, message):
     with pytest.raises(ValueError, match=message):
         case.kind().fit(change(case.frame), case.y)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.from_pandas])
+def test_only_clustering_takes_text(case, container):
+    X = container(case.frame.assign(site="north"))
+    if case.kind is regem.SparseGaussianMixture:
+        np.testing.assert_array_equal(case.kind().fit(X).labels_, case.fitted.labels_)
+    else:
+        with pytest.raises(ValueError, match="Column 'site' of X is not numeric"):
+            case.kind().fit(X, case.y)
 
 
 @pytest.mark.parametrize(

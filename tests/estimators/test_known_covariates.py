@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
@@ -45,3 +46,16 @@ def test_bad_tables_are_refused():
         learn_levels(pd.DataFrame({"age": range(12), "name": list("abcdefghijkl")}), 12)
     with pytest.raises(ValueError, match="fitted without any"):
         encode_covariates(np.ones(12), {}, 12)
+
+
+@pytest.mark.parametrize("form", ["int64[pyarrow]", "decimals", "dask"])
+def test_arrow_and_dask_columns_are_read_as_plain_ones(form):
+    frame = pd.DataFrame(TABLE)
+    if form == "dask":
+        other = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)
+    else:
+        kind = pd.ArrowDtype(pa.decimal128(21, 2)) if form == "decimals" else form
+        other = frame.astype({"batch": kind, "age": kind})
+    levels = learn_levels(other, 12)
+    assert levels == learn_levels(frame, 12)
+    np.testing.assert_array_equal(encode_covariates(other, levels, 12), encode_covariates(frame, levels, 12))

@@ -97,8 +97,8 @@ def test_options_choose_columns(source):
     assert recipe.features.columns == ["g1", "g2"]
     assert recipe.covariates.feature_names() == ["batch=2"]
     assert recipe.response(data.table)["target"].tolist() == [0, 1, 0]
-    recipe = learn_recipe(data, Choices(drop=["g1, batch"], categorical=["chr"], text_as_features=False))
-    assert recipe.features.feature_names() == ["g2", "chr=2", "chr=X"]
+    recipe = learn_recipe(data, Choices(drop=["g1, batch"], categorical=["chr"], for_clustering=True))
+    assert recipe.features.feature_names() == ["g2", "chr"]
     assert recipe.annotations == ["y"]
     with pytest.raises(ValueError, match=r"no column 'bacth' for --drop\. Did you mean 'batch'"):
         learn_recipe(data, Choices(drop=["bacth"]))

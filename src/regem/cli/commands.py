@@ -14,7 +14,7 @@ from regem.cli.options import SectionedCommand, option, section
 
 _FILE = click.Argument(["file"], type=options.EXISTING)
 _FAMILIES = ("auto", "gaussian", "binomial", "poisson", "negative_binomial", "weibull", "ordinal")
-_COVARIANCES = ("auto", "spherical", "diag")
+_COVARIANCES = ("auto", "spherical", "diag", "varying", "full")
 
 
 @contextmanager
@@ -96,10 +96,13 @@ def regress(**given: Any) -> None:
             "The question",
             options.COMPONENTS,
             option("--adjust", "COLUMNS", "Known effects, such as batch or age, that must not become the clusters."),
+            option("--label labels", "COLUMNS", "Known labels: not fitted, but compared with the clusters."),
         ),
         *options.RESULTS,
         *section(
             "The model (the defaults choose for themselves)",
+            option("--counts/--no-counts", None, "Read the values as counts with a depth.", default=None),
+            option("--ordinal", "COLUMNS", "Fit these numbers, such as ratings, as ordered categories."),
             option("--standardize/--no-standardize", None, "Put all features on one scale.", default=None),
             option(
                 "--covariance covariance_type",
@@ -119,7 +122,8 @@ def cluster(**given: Any) -> None:
     """Find clusters of rows, and the few features that define them.
 
     Prints each cluster's size and marker features. FILE is a table (CSV, TSV, Excel, Parquet, or a folder of
-    Parquet files) or a matrix (.npz, .npy, .mtx). Values may be missing. Text columns are copied to the output.
+    Parquet files) or a matrix (.npz, .npy, .mtx). Values may be missing, or be raw counts. Text columns are
+    fitted as categories if they are most of the table, and otherwise copied to the output.
     """
     with _loading():
         from regem.cli.fitting import run_cluster

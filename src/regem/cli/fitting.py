@@ -28,7 +28,7 @@ from regem.summary.words import counted
 
 # The options that pass to an estimator's parameter of the same name, as they are.
 _PASSED = (
-    *("alpha", "covariance_type", "equal_noise", "max_iter", "n_factors", "n_init", "n_jobs", "penalty"),
+    *("alpha", "counts", "covariance_type", "equal_noise", "max_iter", "n_factors", "n_init", "n_jobs", "penalty"),
     *("random_state", "robust", "shape", "standardize", "symmetric"),
 )
 # The options that name one column.
@@ -150,9 +150,7 @@ def _clustering(given: SimpleNamespace, data: Dataset) -> Any:
     if data.X.ndim != 2:
         raise InputError(f"Clustering needs rows by features, but X has shape {data.X.shape}.")
     if not given.transforms and wants_logarithm(data.X):
-        data.notes.append(
-            "The values look like raw counts or intensities, whose skew can hide clusters. Try --transform log1p."
-        )
+        data.notes.append("The values look like raw intensities, whose skew can hide clusters. Try --transform log1p.")
     return _build(regem.SparseGaussianMixture, _parameters(given, data), data, "in clustering")
 
 
@@ -215,5 +213,5 @@ def run_regress(given: SimpleNamespace) -> None:
 
 def run_cluster(given: SimpleNamespace) -> None:
     """Do what `regem cluster` was asked."""
-    choices = _choices(given, adjust=given.adjust, text_as_features=False)
+    choices = _choices(given, adjust=given.adjust, labels=given.labels, ordinal=given.ordinal, for_clustering=True)
     _run(given, choices, _clustering, results.CLUSTERING_FILES)

@@ -15,6 +15,7 @@ from regem.cli import tables
 from regem.cli.console import logger
 from regem.cli.inputs import MODEL_FILE
 from regem.cli.wording import as_option, reword
+from regem.clustering.fitted import FittedClusters
 from regem.errors import FitWarning
 from regem.estimators.inference import Inference, infer
 from regem.estimators.missing import MissingCovariateRegression
@@ -36,12 +37,13 @@ FILES = {
     "differences.csv": b"component,minus_component,feature,",
     "gating.csv": b"component,feature,coefficient",
     "markers.csv": b"feature,selected,importance,",
+    "cluster-markers.csv": b"cluster,feature,",
     "result.json": rb'{\s*"model": "\w+",\s*"n_rows"',
     MODEL_FILE: b'PK.*{"format": "regem',
 }
 # Those that every regression writes, and every clustering.
 REGRESSION_FILES = ("report.html", "memberships.csv", "coefficients.csv", "result.json", MODEL_FILE)
-CLUSTERING_FILES = ("report.html", "memberships.csv", "markers.csv", "result.json", MODEL_FILE)
+CLUSTERING_FILES = ("report.html", "memberships.csv", "markers.csv", "cluster-markers.csv", "result.json", MODEL_FILE)
 
 
 def _plain(values: Any) -> Any:
@@ -74,7 +76,7 @@ class Result:
 
     def _components(self, selected: np.ndarray) -> list[dict[str, Any]]:
         if not isinstance(fit := self.description, MixtureDescription):
-            return [{"means": {self.names[j]: _plain(means[j]) for j in selected}} for means in fit.fitted.means]
+            return [self._cluster(fit.fitted, k, selected) for k in range(fit.fitted.n_components)]
         numbers = {"intercept": fit.fitted.intercepts, "noise_std": fit.fitted.noise_std}
         numbers |= {"rank": fit.fitted.ranks} if isinstance(fit, LowRankDescription) else {}
         return [
@@ -82,6 +84,17 @@ class Result:
             | {"coefficients": {self.names[j]: _plain(row[j]) for j in np.flatnonzero(row)}}
             for k, row in enumerate(fit.slopes)
         ]
+
+    def _cluster(self, fitted: FittedClusters, k: int, selected: np.ndarray) -> dict[str, Any]:
+        """The means of the selected numbers, and the probabilities of the selected categories' levels."""
+        categories, means = fitted.reading.categories, fitted.means[k]
+        levels = {
+            self.names[j]: dict(zip(categories[j].levels, _plain(fitted.level_probabilities(j)[k]), strict=True))
+            for j in selected
+            if j in categories
+        }
+        numbers = {self.names[j]: _plain(means[j]) for j in selected if j not in categories}
+        return {"means": numbers} | ({"levels": levels} if categories else {})
 
     def _response(self) -> dict[str, Any]:
         if not isinstance(fit := self.description, MixtureDescription):
@@ -141,7 +154,10 @@ class Result:
         fitted, names = self.fitted, self.names
         found = {"memberships.csv": tables.memberships(fitted, self.data)}
         if not isinstance(fit := self.description, MixtureDescription):
-            return found | {"markers.csv": tables.markers(fitted, names)}
+            return found | {
+                "markers.csv": tables.markers(fitted, names),
+                "cluster-markers.csv": tables.cluster_markers(fitted, names),
+            }
         found["coefficients.csv"] = tables.coefficients(fit, names, inference)
         if inference is not None and fit.fitted.n_components > 1:
             found["differences.csv"] = tables.differences(fitted, names, inference)

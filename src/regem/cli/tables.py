@@ -20,6 +20,8 @@ from regem.summary.regression import RegressionDescription
 Columns = dict[str, Any]
 
 _TESTS = ("estimate", "std_error", "lower", "upper", "p_value", "q_value")
+# The markers that are listed for each cluster.
+LISTED_MARKERS = 25
 
 
 def _numbered(stem: str, matrix: np.ndarray) -> Columns:
@@ -65,7 +67,8 @@ def memberships(fitted: Any, data: Dataset) -> Columns:
         predictive, rows = predictive_of(fitted, data.X, data.row_arguments)
         columns["fitted"] = np.take_along_axis(predictive.moments(rows)[0], columns["component"][None] - 1, axis=0)[0]
     else:
-        columns = _clusters(fitted, data)
+        groupings = {"finer_cluster": fitted.finer_labels_, "other_cluster": fitted.other_labels_}
+        columns = _clusters(fitted, data) | {name: own + 1 for name, own in groupings.items() if own is not None}
     return _by_row(data, columns | {"outlier": fitted.fitted_.outliers.astype(int)})
 
 
@@ -148,6 +151,12 @@ def gates(fitted: Any, names: list[str], gating: np.ndarray) -> Columns:
     return _long(
         np.array(names, dtype=object)[gating].tolist(), fitted.gating_intercept_, fitted.gating_coef_[:, gating], {}
     )
+
+
+def cluster_markers(fitted: Any, names: list[str]) -> Columns:
+    """Each cluster's leading markers, best first."""
+    table = fitted.fitted_.marker_table(np.array(names, dtype=object), LISTED_MARKERS)
+    return table | {"cluster": table["cluster"] + 1}
 
 
 def markers(fitted: Any, names: list[str]) -> Columns:

@@ -1,183 +1,138 @@
-"""A whole fit of the sparse Gaussian mixture: a sample, the search for a start, and EM from there."""
+"""A whole clustering: read the table, search a sample of it for a partition, run EM from there, describe the result."""
 
 import logging
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.clustering.corroboration import is_corroborated
-from regem.clustering.count import MOST_CLUSTERS, count_clusters
-from regem.clustering.density import CONSTANT_VARIANCE
-from regem.clustering.fitted import FittedClusters, Levels, Mixture, first_equal
-from regem.clustering.model import SparseClusters, entry_price
-from regem.clustering.search.memberships import complete_start, has_one_variance
-from regem.clustering.search.sample import Sample, average_groups, draw_sample
-from regem.clustering.search.screens import SearchOptions
-from regem.clustering.search.search import Candidate, Search
-from regem.clustering.search.views import shares_a_unit
-from regem.clustering.task import ClusterTask
+from regem.clustering import corroboration
+from regem.clustering.calibration import reliability
+from regem.clustering.counts import CountSummary, summarize_counts
+from regem.clustering.density import Clusters
+from regem.clustering.fitted import FittedClusters, first_equal
+from regem.clustering.groupings import MOST_CLUSTERS, Finding, find_clusters, finer_grouping, other_grouping
+from regem.clustering.mixture import Mixture, in_order
+from regem.clustering.options import OWN_COVARIANCES, ClusterOptions
+from regem.clustering.pictures import shares_a_unit
+from regem.clustering.sample import Sample, average_groups, draw_sample
+from regem.clustering.search import Search
+from regem.clustering.start import complete_start, has_one_variance
+from regem.clustering.table import Table, read_table
+from regem.clustering.task import ClusterTask, Solution
 from regem.data.block import Block
-from regem.data.design import Design
-from regem.data.moments import column_moments
 from regem.data.storage import Storage
+from regem.engine.evidence import Weighting
 from regem.engine.fitted import History
-from regem.penalties.sparse import SparsePenalty
-
-# Markers are seldom three times the threshold, so the usual concavity would shrink most: the default is nearly hard.
-CONCAVITIES: dict[str | None, float] = {"auto": 1.2, "mcp": 3.0, "group": math.inf, "l1": math.inf, None: math.inf}
-DEFAULT_STARTS = 5
 
 logger = logging.getLogger(__name__)
 
 
-class ClusterOptions(NamedTuple):
-    """None leaves a choice to the data."""
+def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, memberships: Array | None) -> FittedClusters:
+    """Fit from a cold start, or from `memberships` (n, K). `given` holds the weights, groups and covariates."""
+    table, self_tuned = read_table(storage, given, options), options.strength is None
 
-    n_clusters: int | None
-    concavity: float
-    strength: float | None
-    standardize: bool | None
-    spherical: bool | None
-    n_factors: int | None
-    n_starts: int
-    max_iter: int
-    tol: float
-    robust: bool
-    covariate_levels: Levels
-
-
-def fit_clusters(
-    storage: Storage,
-    given: Block,
-    rows: Block,
-    options: ClusterOptions,
-    rng: np.random.Generator,
-    memberships: Array | None,
-) -> FittedClusters:
-    """Fit from a cold start, or from `memberships` (n, K).
-
-    `given` holds the user's weights, groups and covariates, and `rows` the same with the weights that the fit reads.
-    """
-    n_rows, n_columns = storage.shape
-    if options.n_factors and options.n_factors >= min(n_rows, n_columns):
-        raise ValueError(f"n_factors={options.n_factors} is too many for {n_rows} rows and {n_columns} columns.")
-    if rows.groups is not None and rows.groups.max() + 1 < (options.n_clusters or 1):
-        raise ValueError(
-            f"groups has only {rows.groups.max() + 1} values, too few for n_components={options.n_clusters}."
-        )
-    moments = column_moments(storage, rows.weights)
-    design = Design.standardized(storage, moments)
-    _require_distinct_rows(design, np.flatnonzero(rows.row_weights), options.n_clusters or 1)
-    rows, covariate_means, covariate_scales = _standardize_covariates(rows)
-    sample = draw_sample(design, rows, options.standardize is not True, rng)
-    own_units = shares_a_unit(sample) if options.standardize is None else not options.standardize
-
-    candidate = selection = None
+    # The search draws from one fixed stream of random numbers, so that a table has one answer.
+    rng = np.random.default_rng(0)
+    sample = draw_sample(table, options.standardize is not True, options.weighting is not Weighting.RELATIVE, rng)
+    own_units = _has_own_units(table, sample, options.standardize)
+    units = np.unique(given.groups[sample.rows], return_inverse=True)[1] if given.groups is not None else None
+    searched = sample if units is None else average_groups(sample, units)
+    search = Search(searched, options.n_clusters or MOST_CLUSTERS, own_units, options.n_starts, rng)
+    finding, rivals = Finding(None, []), list[Array]()
     if memberships is None:
-        candidate, selection = _search(sample, rows.groups, n_columns, own_units, options, rng)
-        memberships = np.zeros((n_rows, options.n_clusters or (1 if candidate is None else candidate.n_clusters)))
-        memberships[sample.rows, 0 if candidate is None else candidate.labels] = 1
-    n_factors = (0 if candidate is None else candidate.n_factors) if options.n_factors is None else options.n_factors
-    spherical = options.spherical
-    if spherical is None:
-        spherical = own_units and candidate is not None and not n_factors and has_one_variance(sample, memberships)
+        finding = find_clusters(search, options.n_clusters)
+        labellings = finding.starts(len(searched.values), always_rivals=bool(options.categories))
+        n_clusters = options.n_clusters or labellings[0].max() + 1
+        memberships, *rivals = np.zeros((len(labellings), storage.shape[0], n_clusters))
+        for shares, labels in zip([memberships, *rivals], labellings, strict=True):
+            shares[sample.rows, labels if units is None else labels[units]] = 1
+
+    price = corroboration.column_price(search, finding.partition, memberships.shape[1], storage.shape[1])
+    strength = math.sqrt(price / table.rows.total_weight) if options.strength is None else options.strength
+    starts = [complete_start(sample, memberships, table.numeric, options.n_factors, strength)]
+    n_factors = starts[0].factor_scores.shape[1]
+    if options.categories:  # Their own likelihood judges categories better than the pictures do.
+        starts += [complete_start(sample, rival, table.numeric, n_factors, strength) for rival in rivals]
     logger.info("Starting from %d clusters and %d shared factors.", memberships.shape[1], n_factors)
 
-    price = entry_price(memberships.shape[1], n_columns) if candidate is None else candidate.price
-    strength = math.sqrt(price / rows.total_weight) if options.strength is None else options.strength
-    start = complete_start(sample, memberships, n_factors, strength, rng)
-    design, model = _scaled_model(design, sample, own_units, spherical, options.robust)
-    penalty = SparsePenalty(concavity=options.concavity)
-    task = ClusterTask(design, rows, model, penalty, options.max_iter, options.tol * rows.total_weight)
-    doubtful = candidate is not None and candidate.evidence <= 0 and options.strength is None
-    clusters, run = task.fit(start, strength, price if doubtful else None)
-    if candidate and options.strength is None and not is_corroborated(candidate, sample, clusters.effect_sizes > 0):
-        clusters, run = task.fit(start, strength, math.inf)
+    is_plain = own_units and finding.partition is not None and not n_factors and not table.categories.columns.size
+    is_spherical = options.covariance_type is None and is_plain and has_one_variance(sample, memberships)
+    covariance_type = options.covariance_type or ("spherical" if is_spherical else "diag")
+    task = ClusterTask.of(table, sample, options, strength, covariance_type == "spherical", own_units)
+    solution = task.fit(starts)
+    if self_tuned and not corroboration.is_credible(search, finding.partition, solution.clusters.effect_sizes, price):
+        logger.info("No column tells the clusters apart better than chance would.")
+        solution = task.without_selection().fit(starts[:1])
+    solution, covariance_type = _with_covariances(task, solution, rivals, options, covariance_type)
 
-    order, scale = np.argsort(-clusters.weights, kind="stable"), design.scale
+    clusters, design = in_order(solution.clusters), task.design
     mixture = Mixture(
-        clusters.weights[order],
-        design.center + clusters.means[order] * scale,
-        clusters.variances * scale**2,
-        clusters.loadings * scale,
-        clusters.effects * scale / covariate_scales[:, None],
-        covariate_means,
+        clusters._replace(effects=clusters.effects / table.covariate_ranges[:, None]),
+        table.categories,
+        design.center,
+        design.scale,
+        table.covariate_means,
         options.robust,
     )
-    assignment = mixture.assign(storage, design.has_holes, given)
-    gains = clusters.effect_sizes**2
+    terms = mixture.log_densities(design.storage, design.has_holes, table.covariates, table.depths)
+    if self_tuned:
+        log_joint = terms[:-1, sample.rows] + np.log(clusters.weights)[:, None]
+        mixture = mixture._replace(reliability=reliability(clusters, sample, log_joint))
+    assignment = mixture.assign(terms, options.weighting.rescaled(given), table.depths)
+    labels, gains = assignment.probabilities.argmax(axis=1), clusters.effect_sizes[table.reading.first_columns()] ** 2
+    looks_further = finding.partition is not None and gains.any() and units is None
     return FittedClusters(
-        weights=mixture.weights,
-        originals=first_equal(mixture.means),
+        weights=clusters.weights,
+        originals=first_equal(clusters.means),
         support=gains > 0,
-        labels=assignment.probabilities.argmax(axis=1),
+        labels=labels,
         outliers=assignment.outlying > 0.5,
         log_likelihood=assignment.log_likelihood,
-        history=History(run.stop, np.array(run.strengths), np.array(run.log_likelihoods)),
-        selection=selection,
+        history=History(solution.run.stop, np.array(solution.run.strengths), np.array(solution.run.log_likelihoods)),
+        selection=None if options.n_clusters else finding.table(searched, storage.shape[1]),
+        reading=table.reading,
         mixture=mixture,
         importances=gains / gains.sum() if gains.any() else gains,
-        missing=moments.holes / n_rows,
+        missing=table.missing,
         strength=strength,
         standardized=not own_units,
-        covariance_type="spherical" if spherical else "diag",
+        covariance_type=covariance_type,
         covariate_levels=options.covariate_levels,
         shrunk=math.isinf(options.concavity),
+        weighting=options.weighting,
+        count_summary=_count_summary(storage, given, table, clusters, labels),
+        finer=finer_grouping(search, table, labels) if looks_further and not options.n_clusters else None,
+        other=other_grouping(search, table, labels) if looks_further else None,
     )
 
 
-def _require_distinct_rows(design: Design, rows: Array, n_clusters: int) -> None:
-    """Refuse more clusters than distinct rows. The first rows nearly always settle it; otherwise all are compared."""
-    probe = np.sqrt(np.arange(2, design.shape[1] + 2))[None] % 1 + 1 / np.pi
-    marks = probe @ np.nan_to_num(design.take(rows[: 2 * n_clusters], None)).T
-    if len(np.unique(marks.round(9))) < n_clusters:
-        n_distinct = len(np.unique(design.multiply(probe)[0, rows].round(9)))
-        if n_distinct < n_clusters:
-            raise ValueError(f"X has only {n_distinct} distinct rows, too few for n_components={n_clusters}.")
+def _has_own_units(table: Table, sample: Sample, standardize: bool | None) -> bool:
+    if standardize is not None:
+        return not standardize
+    return table.depths is not None or (not table.reading.categories and shares_a_unit(sample))
 
 
-def _standardize_covariates(rows: Block) -> tuple[Block, Array, Array]:
-    assert rows.covariates is not None
-    means = rows.row_weights @ rows.covariates / rows.total_weight
-    scales = np.ptp(rows.covariates, axis=0)
-    scales[scales == 0] = np.inf
-    return rows._replace(covariates=(rows.covariates - means) / scales), means, scales
+def _with_covariances(
+    task: ClusterTask, shared: Solution, rivals: list[Array], options: ClusterOptions, covariance_type: str
+) -> tuple[Solution, str]:
+    """The fit with the covariances that were asked for, or else with those that BIC prefers, and their name."""
+    if covariance_type in OWN_COVARIANCES:
+        found = task.with_own_covariances(shared, rivals, covariance_type == "full", forced=True)
+        return (shared, "diag") if found is None else (found[0], covariance_type)
+    fits = {covariance_type: (shared, 0.0)}
+    if options.covariance_type is None and options.n_factors is None and not task.model.n_covariates:
+        tried = {name: task.with_own_covariances(shared, rivals, name == "full", False) for name in OWN_COVARIANCES}
+        fits |= {name: found for name, found in tried.items() if found is not None}
+    best = max(fits, key=lambda name: fits[name][1])
+    return fits[best][0], best
 
 
-def _search(
-    sample: Sample,
-    groups: Array | None,
-    n_columns: int,
-    own_units: bool,
-    options: ClusterOptions,
-    rng: np.random.Generator,
-) -> tuple[Candidate | None, dict[str, Array] | None]:
-    most_clusters, doubt_units = options.n_clusters or MOST_CLUSTERS, options.standardize is None
-    settings = SearchOptions(n_columns, most_clusters, own_units, doubt_units, options.n_factors != 0, options.n_starts)
-    codes = None if groups is None else np.unique(groups[sample.rows], return_inverse=True)[1]
-    search = Search(sample if codes is None else average_groups(sample, codes), settings, rng)
-    candidate = selection = None
-    if options.n_clusters is None:
-        candidate, selection = count_clusters(search)
-    elif options.n_clusters > 1:
-        candidate = search.best(options.n_clusters)
-    if candidate is not None and codes is not None:
-        candidate = candidate._replace(labels=candidate.labels[codes])
-    return candidate, selection
-
-
-def _scaled_model(
-    design: Design, sample: Sample, own_units: bool, spherical: bool, robust: bool
-) -> tuple[Design, SparseClusters]:
-    """The design in the sample's centres and spreads, which wild rows have not touched, and the model in its units."""
-    varies = sample.spread > 0
-    columns = sample.columns[varies]
-    center, scale = design.center.copy(), design.scale.copy()
-    center[columns], scale[columns] = sample.center[varies], sample.spread[varies]
-    # A column that the sample says nothing of keeps its whole variance.
-    floor = np.where(scale > 0, 1, CONSTANT_VARIANCE)
-    floor[columns] = sample.floor[varies]
-    units = (scale if own_units else np.sign(scale)) if spherical else None
-    return Design(design.storage, center, scale, design.has_holes), SparseClusters(floor, units, robust)
+def _count_summary(
+    storage: Storage, given: Block, table: Table, clusters: Clusters, labels: Array
+) -> CountSummary | None:
+    if table.reading.depth is None or table.depths is None:
+        return None
+    originals = first_equal(clusters.means)
+    members = (originals[labels, None] == originals) * (given.row_weights * (table.depths > 0))[:, None]
+    return summarize_counts(storage, table.reading.depth, table.depths, members)

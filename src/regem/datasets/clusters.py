@@ -1,7 +1,7 @@
 """Simulated clusters that differ in a few of many columns."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from regem.datasets.draws import add_factors
 class SparseClustersData(NamedTuple):
     """A table X (n, p), each row's cluster, the clusters' means (K, p), and a mask of the columns where they differ."""
 
-    X: Array
+    X: Any
     labels: Array
     means: Array
     support: Array
@@ -75,3 +75,88 @@ def make_sparse_clusters(
     units = rng.lognormal(0, unit_spread, n_features)
     X *= units
     return SparseClustersData(X, labels, means * units, np.ptp(means, axis=0) > 0)
+
+
+def make_count_clusters(
+    n_samples: int = 300,
+    n_features: int = 2000,
+    n_components: int = 3,
+    *,
+    n_markers: int = 20,
+    fold_change: float = 5.0,
+    mean_count: float = 4.0,
+    depth_spread: float = 0.5,
+    random_state: int | np.random.Generator | None = 0,
+) -> SparseClustersData:
+    """Draw negative binomial counts, as of genes in cells, in which each cluster is raised in markers of its own.
+
+    Parameters
+    ----------
+    n_samples, n_features, n_components : int
+        The numbers of rows, columns and clusters.
+    n_markers : int
+        The marker columns of each cluster. They are among the more abundant half.
+    fold_change : float
+        What multiplies a marker's mean in its cluster.
+    mean_count : float
+        About the mean entry. The columns' means span several orders of size.
+    depth_spread : float
+        The standard deviation of the logarithms of the rows' depths, which are unrelated to the clusters.
+    random_state : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    SparseClustersData
+        With the fields `X`, `labels`, `means` (at depth 1) and `support`.
+    """
+    if 2 * n_markers * n_components > n_features:
+        raise ValueError(f"{n_components} clusters of {n_markers} markers each do not fit in {n_features} features.")
+    rng = np.random.default_rng(random_state)
+    abundances = mean_count * rng.lognormal(-1.125, 1.5, n_features)
+    markers = rng.permutation(np.argsort(abundances)[n_features // 2 :])[: n_components * n_markers]
+    means = np.tile(abundances, (n_components, 1))
+    means[np.arange(markers.size) // max(n_markers, 1), markers] *= fold_change
+    labels, depths = rng.integers(n_components, size=n_samples), rng.lognormal(0, depth_spread, (n_samples, 1))
+    X = rng.poisson(rng.gamma(5, depths * means[labels] / 5))
+    return SparseClustersData(X, labels, means, np.ptp(means, axis=0) > 0)
+
+
+def make_latent_classes(
+    n_samples: int = 400,
+    n_features: int = 30,
+    n_components: int = 3,
+    *,
+    n_informative: int = 10,
+    loyalty: float = 0.6,
+    missing: float = 0.1,
+    random_state: int | np.random.Generator | None = 0,
+) -> SparseClustersData:
+    """Draw a questionnaire with the answers "no", "maybe" and "yes", in whose first items each class has a favourite.
+
+    Parameters
+    ----------
+    n_samples, n_features, n_components : int
+        The numbers of rows, items and classes.
+    n_informative : int
+        The items in which the classes differ.
+    loyalty : float
+        The probability that a row gives its class's favourite answer. Otherwise it answers at random.
+    missing : float
+        The share of answers that are missing.
+    random_state : int, Generator or None
+        The seed.
+
+    Returns
+    -------
+    SparseClustersData
+        With the fields `X` (a dict of text columns, for ``pandas.DataFrame``), `labels`, `means`
+        (the probabilities of "yes") and `support`.
+    """
+    rng, shape = np.random.default_rng(random_state), (n_samples, n_features)
+    labels, support = rng.integers(n_components, size=n_samples), np.arange(n_features) < n_informative
+    favourites = rng.permuted(np.tile(np.arange(max(n_components, 3))[:, None] % 3, n_features), axis=0)[:n_components]
+    codes = np.where((rng.random(shape) < loyalty) & support, favourites[labels], rng.integers(3, size=shape))
+    answers = np.array(["no", "maybe", "yes", None])[np.where(rng.random(shape) < missing, 3, codes)]
+    X = {f"q{item}": column for item, column in enumerate(answers.T)}
+    return SparseClustersData(X, labels, 1 / 3 + loyalty * support * ((favourites == 2) - 1 / 3), support)

@@ -7,8 +7,11 @@ import pandas as pd
 
 from regem.arrays import Array
 from regem.checks import refuse_rows
-from regem.clustering.fitted import Levels
+from regem.clustering.options import Levels
+from regem.data.arithmetic import is_dask
+from regem.data.categories import indicators
 from regem.errors import Argument, InputError
+from regem.estimators.categorical import level_codes, level_name
 
 # Whole numbers that take few values, each on several rows, are codes such as batch numbers. Giving each value its own
 # effect is right for codes, and loses little if they were amounts after all.
@@ -24,7 +27,7 @@ def learn_levels(covariates: Any, n_rows: int) -> Levels:
         is_amount = _is_numeric(column) and not (
             2 < len(counts) <= MOST_CODES and counts.min() >= FEWEST_ROWS_PER_CODE and (column % 1 == 0).all()
         )
-        levels[name] = None if is_amount else sorted(set(_as_text(column)))
+        levels[name] = None if is_amount else sorted({level_name(value) for value in column.unique().tolist()})
     n_terms = len(term_names(levels))
     if n_terms > n_rows / 2:
         widest = max(levels, key=lambda name: len(levels[name] or ()))
@@ -49,31 +52,38 @@ def encode_covariates(covariates: Any, levels: Levels, n_rows: int) -> Array:
     """The covariates as an array of shape (n, number of terms). A table's columns are matched by name."""
     columns = _columns(covariates, n_rows)
     if not levels and columns:
-        raise ValueError("covariates were given, but the model was fitted without any.")
+        raise InputError("The model was fitted without any ", Argument("covariates"), ".")
     if not hasattr(covariates, "columns") and len(columns) == len(levels):
         columns = dict(zip(levels, columns.values(), strict=True))
     terms = [np.empty((n_rows, 0))]
     for name, values in levels.items():
         if name not in columns:
-            raise ValueError(f"The model was fitted with the covariate {name!r}: pass it in covariates.")
-        terms.append(_amount(name, columns[name]) if values is None else _indicators(name, columns[name], values))
+            raise InputError(
+                f"The model was fitted with the covariate {name!r}: pass it in ", Argument("covariates"), "."
+            )
+        if values is None:
+            terms.append(_amount(name, columns[name]))
+        else:
+            terms.append(indicators(level_codes(columns[name], values, "covariates"), len(values)))
     return np.column_stack(terms)
 
 
 def _columns(covariates: Any, n_rows: int) -> dict[str, pd.Series]:
     if covariates is None:
         return {}
+    if is_dask(covariates):
+        covariates = covariates.compute()
     if hasattr(covariates, "columns") and not isinstance(covariates, pd.DataFrame):
         covariates = {name: np.asarray(covariates[name]) for name in covariates.columns}
     try:
         frame = pd.DataFrame(covariates).infer_objects()
     except ValueError as error:
-        raise ValueError(f"covariates must be a table or one value a row: {error}") from None
+        raise InputError(Argument("covariates"), f" must be a table or one value a row: {error}") from None
     if len(frame) != n_rows:
-        raise ValueError(f"covariates has {len(frame)} rows, but X has {n_rows}.")
-    columns = {str(name): column for name, column in frame.items()}
+        raise InputError(Argument("covariates"), f" has {len(frame)} rows, but X has {n_rows}.")
+    columns = {str(name): _with_plain_numbers(column).rename(str(name)) for name, column in frame.items()}
     if len(columns) < frame.shape[1]:
-        raise ValueError("covariates has two columns of the same name.")
+        raise InputError(Argument("covariates"), " has two columns of the same name.")
     for name, column in columns.items():
         refuse_rows(column.isna().to_numpy(), "covariates", f"has a missing value in column {name!r}")
     return columns
@@ -83,25 +93,16 @@ def _is_numeric(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column.dtype)
 
 
-def _as_text(column: pd.Series) -> Array:
-    """Each value's name, which is the same for 1 and 1.0."""
-    codes, values = pd.factorize(column)
-    return np.array([str(int(v) if isinstance(v, float) and v.is_integer() else v) for v in values.tolist()])[codes]
+def _with_plain_numbers(column: pd.Series) -> pd.Series:
+    """Numbers as floats, also where they are Arrow's or Python's decimals. Booleans stay as they are."""
+    kind = pd.api.types.infer_dtype(column)
+    is_number = kind == "decimal" or (_is_numeric(column) and kind != "boolean")
+    return column.astype(object).where(column.notna()).astype(np.float64) if is_number else column
 
 
 def _amount(name: str, column: pd.Series) -> Array:
     if not _is_numeric(column):
-        raise ValueError(f"The covariate {name!r} was numeric when the model was fitted, and is not now.")
+        raise InputError(f"The covariate {name!r} was numeric when the model was fitted, and is not now.")
     values = column.to_numpy(dtype=np.float64)
     refuse_rows(np.isinf(values), "covariates", f"has infinity in column {name!r}")
     return values
-
-
-def _indicators(name: str, column: pd.Series, values: list[str]) -> Array:
-    text = _as_text(column)
-    matches = text[:, None] == np.array(values)
-    unseen = ~matches.any(axis=1)
-    refuse_rows(
-        unseen, "covariates", f"has in column {name!r} the value {str(text[unseen.argmax()])!r}, unseen in the fit,"
-    )
-    return matches[:, 1:].astype(np.float64)

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array, compiled
+from regem.engine.linear_algebra import SPARE_DIRECTIONS, factor_information, masked_sums, principal_components
 
 MAX_FACTORS = 32  # The work on a row grows with the square; neighbours pick up the structure beyond.
 ROWS_PER_FACTOR = 5  # With fewer observed entries for each loading, its noise outweighs what it predicts.
 SCARCE_ROWS = 10  # With fewer observed entries for each loading, a column's loadings are shrunk.
 PROMINENCE = 2.0  # A factor's eigenvalue over a late one's. Noise and long chains of neighbours stay under this.
-SPARE_DIRECTIONS = 8  # Iterated beside the wanted ones, to speed them up and to give the late eigenvalue.
 MIN_UNIQUENESS = 1e-4  # Keeps a duplicated column from pinning a factor with infinite precision.
-POWER_STEPS = 3  # The eigenvectors only start the fit, and a rough start is enough.
 MAX_SWEEPS = 12
 SETTLED = 0.02  # Stop when a sweep lowers the mean log uniqueness by less.
 
@@ -37,8 +36,7 @@ def factor_posterior(factors: Factors, values: Array, observed: Array) -> tuple[
     `values` holds zeros where the 0/1 array `observed` does.
     """
     weighted = factors.loadings / factors.uniqueness[:, None]
-    precision = _masked_sums(observed, weighted[:, :, None] * factors.loadings[:, None, :])
-    covariance = np.linalg.inv(precision + np.eye(weighted.shape[1]))
+    covariance = np.linalg.inv(factor_information(factors.loadings, 1 / factors.uniqueness, observed))
     evidence = values @ weighted - observed @ (weighted * factors.offset[:, None])
     return np.matmul(covariance, evidence[:, :, None])[:, :, 0], covariance
 
@@ -62,21 +60,13 @@ def most_factors(n_rows: int, n_columns: int) -> int:
 
 
 def prominent_scores(table: Array, most: int) -> Array:
-    """Scores (n, ≤ most) on the principal components of a table with NaN that stand clear of the later ones.
-
-    The subspace iteration starts from the longest rows and not from random vectors, so that the answer does not
-    depend on the order of rows or columns.
-    """
-    unit = unit_columns(table)
-    longest = np.argsort(-np.einsum("ji,ji->i", unit, unit))[: most + SPARE_DIRECTIONS]
-    projected = unit[:, longest]
-    for _ in range(POWER_STEPS):
-        basis = np.linalg.qr(unit.T @ projected).Q
-        projected = unit @ basis
-    eigenvalues, rotation = np.linalg.eigh((projected.T @ projected).astype(np.float64))
-    reference = max(eigenvalues[: len(eigenvalues) // 4 + 1][-1], MIN_UNIQUENESS)
-    rank = min(most, int(np.count_nonzero(eigenvalues > PROMINENCE * reference)))
-    return basis @ rotation[:, ::-1][:, :rank] * np.sqrt(len(table))
+    """Scores (n, ≤ most) on the principal components of a table with NaN that stand clear of the later ones."""
+    size = min(most + SPARE_DIRECTIONS, len(table))
+    basis, eigenvalues = principal_components(unit_columns(table).T, size, spare=0)
+    # The late eigenvalue lies three quarters of the way down, and is 0 if the table's rank ends before that.
+    late = max(eigenvalues[size - 1 - size // 4 :].max(initial=0), MIN_UNIQUENESS)
+    rank = min(most, int(np.count_nonzero(eigenvalues > PROMINENCE * late)))
+    return basis[:, :rank].astype(np.float64) * np.sqrt(len(table))
 
 
 def fit_factors(sample: Array, scores: Array) -> Factors:
@@ -100,7 +90,7 @@ def take_out(factors: Factors, sample: Array) -> tuple[Array, Array]:
     values, observed = split_holes(sample)
     scores, covariance = factor_posterior(factors, values, observed)
     counts = observed.sum(axis=0)
-    mean_covariance = _masked_sums(observed.T, covariance) / np.maximum(counts, 1)[:, None, None]
+    mean_covariance = masked_sums(observed.T, covariance) / np.maximum(counts, 1)[:, None, None]
     root = np.linalg.cholesky(mean_covariance + 1e-12 * np.eye(scores.shape[1]))
     absorbed = np.einsum("jab,ja->bj", root, factors.loadings) * counts / np.sqrt(len(sample))
     residuals = np.concatenate([absorbed, sample], dtype=np.float32)
@@ -123,7 +113,7 @@ def _regress_columns(values: Array, observed: Array, scores: Array, covariance: 
     design = np.column_stack([scores @ whiten.T, np.ones(n_rows)])
     moments = design[:, :, None] * design[:, None, :]
     moments[:, :rank, :rank] += whiten @ covariance @ whiten.T
-    gram, cross = _masked_sums(observed.T, moments), values.T @ design
+    gram, cross = masked_sums(observed.T, moments), values.T @ design
     counts, squares = gram[:, rank, rank], np.einsum("ij,ij->j", values, values)
     fitted = (counts > 2 * (rank + 1)) & (squares > 0)
     solution, uniqueness = np.zeros_like(cross), np.ones(len(cross))
@@ -136,15 +126,6 @@ def _regress_columns(values: Array, observed: Array, scores: Array, covariance: 
         ridged = gram[scarce] + uniqueness[scarce, None, None] * prior
         solution[scarce] = np.linalg.solve(ridged, cross[scarce, :, None])[..., 0]
     return Factors(solution[:, rank].copy(), solution[:, :rank].copy(), uniqueness)
-
-
-def _masked_sums(mask: Array, symmetric: Array) -> Array:
-    """Σ_b mask[a, b]·symmetric[b] for each a, as one matrix product over the lower triangles."""
-    size = symmetric.shape[1]
-    lower, upper = np.tril_indices(size)
-    position = np.empty((size, size), dtype=np.intp)
-    position[lower, upper] = position[upper, lower] = np.arange(len(lower))
-    return (mask @ symmetric[:, lower, upper])[:, position]
 
 
 @compiled

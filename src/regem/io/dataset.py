@@ -98,6 +98,8 @@ class Dataset:
             return int(np.isnan(self.X.data).sum())
         if hasattr(self.X, "compute"):
             return int(np.isnan(self.X).sum().compute())
+        if self.recipe.features.whole:
+            return int(self.X.isna().to_numpy().sum())
         values = np.asarray(self.X)
         return sum(int(np.isnan(block).sum()) for block in np.array_split(values, 1 + values.size // BLOCK_VALUES))
 
@@ -111,8 +113,13 @@ class Dataset:
         return arguments if self.covariates is None else arguments | {"covariates": self.covariates}
 
 
-def _frame(values: np.ndarray, names: list[str]) -> pd.DataFrame:
-    return pd.DataFrame(values, columns=pd.Index(names, dtype=object), copy=False)
+def _frame(values: np.ndarray, encoding: Encoding) -> pd.DataFrame:
+    frame = pd.DataFrame(values, columns=pd.Index(encoding.feature_names(), dtype=object), copy=False)
+    for at, name in enumerate(encoding.columns if encoding.whole else []):
+        if name in encoding.levels:
+            codes = np.nan_to_num(values[:, at], nan=-1).astype(int)
+            frame.isetitem(at, pd.Categorical.from_codes(codes, encoding.levels[name], name in encoding.ordered))
+    return frame
 
 
 def _partitions(given: Input) -> Partitions | None:
@@ -192,7 +199,10 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
             features, covariates = (
                 with_all_levels(part, source.table) for part in (recipe.features, recipe.covariates)
             )
-            recipe = recipe._replace(features=features, covariates=covariates)
+            # A Dask array holds only numbers, so there a category is fitted as 0/1 columns.
+            recipe = recipe._replace(features=features._replace(whole=False), covariates=covariates)
+        elif recipe.features.whole:
+            raise InputError("A model with categories cannot be applied in parts. Give it one file at a time.")
 
     table = source.table
     measured = table if partitions is None else first.table
@@ -208,7 +218,7 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
         # Workers keep what they have read, on their disks if need be, so that each file is parsed once.
         X = X.persist() if given.on_workers else X
     elif source.matrix is None:
-        X = _frame(recipe.matrix(kept), recipe.features.feature_names())
+        X = _frame(recipe.matrix(kept), recipe.features)
     else:
         X = recipe.matrix(kept)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regem.data.categories import indicators
 from regem.errors import InputError
 from regem.io import limits
 from regem.io.table import Table, quoted, tidy, unique_names
@@ -86,12 +87,15 @@ class Encoding(NamedTuple):
     """How named columns become features.
 
     A number column is one feature, after `transforms`. A category is one 0/1 feature for each of its `levels` but
-    the first, which is the commonest and serves as the reference.
+    the first, which is the commonest and serves as the reference. If it is `whole`, as for clustering, it is one
+    feature that holds the position of its level, and its empty cells are missing. The `ordered` ones' levels rise.
     """
 
     columns: list[str]
     levels: dict[str, list[str]]
     transforms: list[str]
+    whole: bool = False
+    ordered: tuple[str, ...] = ()
 
     @classmethod
     def learn(
@@ -107,13 +111,21 @@ class Encoding(NamedTuple):
                 levels[table.names[column]] = [reference, *sorted(counts.keys() - {reference})]
         return cls([table.names[column] for column in columns], levels, list(transforms))
 
+    def kept_whole(self, ordered: Sequence[str]) -> "Encoding":
+        """The same with each category as one feature. The `ordered` ones must hold numbers."""
+        levels = {name: sorted(set(own) - {MISSING_LEVEL}) or own for name, own in self.levels.items()}
+        levels |= {name: sorted(levels[name], key=lambda level: float(level.replace(",", "."))) for name in ordered}
+        return self._replace(levels=levels, whole=True, ordered=tuple(ordered))
+
     def owners(self) -> np.ndarray:
         """For each feature, the position in `columns` of the column that it comes from."""
-        widths = [len(self.levels[name]) - 1 if name in self.levels else 1 for name in self.columns]
+        widths = [len(self.levels[name]) - 1 if name in self.levels and not self.whole else 1 for name in self.columns]
         return np.repeat(np.arange(len(widths)), widths)
 
     def feature_names(self) -> list[str]:
         """A number column's name, or 'column=level'."""
+        if self.whole:
+            return unique_names(self.columns)
         names = []
         for name in self.columns:
             names += [f"{name}={level}" for level in self.levels[name][1:]] if name in self.levels else [name]
@@ -148,6 +160,6 @@ class Encoding(NamedTuple):
         features[:, is_number[owners]] = values
         for at in np.flatnonzero(~is_number):
             levels = self.levels[self.columns[at]]
-            codes = level_codes(table, positions[at], levels)[:, None]
-            features[:, owners == at] = np.where(np.isnan(codes), np.nan, codes == np.arange(1, len(levels)))
+            codes = level_codes(table, positions[at], levels)
+            features[:, owners == at] = codes[:, None] if self.whole else indicators(codes, len(levels))
         return features

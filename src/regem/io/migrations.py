@@ -4,7 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from regem.clustering.fitted import FittedClusters, Mixture, first_equal
+from regem.clustering.categories import Categories
+from regem.clustering.density import Clusters
+from regem.clustering.fitted import FittedClusters, first_equal
+from regem.clustering.mixture import Mixture
+from regem.clustering.table import Reading
 from regem.engine.evidence import Weighting
 from regem.engine.fitted import Fitted, History
 from regem.engine.loop import Stop
@@ -61,18 +65,22 @@ def _mixture(old: Any) -> dict[str, Any]:
 
 
 def _clusters(old: Any) -> FittedClusters:
+    """Format 1 had numeric columns with a shared covariance, in the user's units."""
+    center, scale = old.means_[0], np.sqrt(old.variances_)
+    inverse = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+    clusters = Clusters(
+        old.weights_,
+        (old.means_ - center) * inverse,
+        old.covariate_effects_ * inverse,
+        (old.loadings_ * inverse)[None],
+        np.sign(scale)[None],
+        np.sqrt(old.feature_importances_),
+    )
     return FittedClusters(
         **_common(old),
         originals=first_equal(old.means_),
-        mixture=Mixture(
-            old.weights_,
-            old.means_,
-            old.variances_,
-            old.loadings_,
-            old.covariate_effects_,
-            old.covariate_means_,
-            old.robust,
-        ),
+        reading=Reading(old.n_features_in_, {}, None),
+        mixture=Mixture(clusters, Categories.none(), center, scale, old.covariate_means_, old.robust),
         importances=old.feature_importances_,
         missing=old.missing_,
         strength=old.alpha_,
@@ -80,4 +88,5 @@ def _clusters(old: Any) -> FittedClusters:
         covariance_type=old.covariance_type_,
         covariate_levels=old.covariate_levels_,
         shrunk=old.penalty in ("group", "l1"),
+        weighting=Weighting.of(old.penalty is not None and old.alpha == "auto", False),
     )

@@ -12,7 +12,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from regem.clustering.fitted import FittedClusters, Mixture
+from regem.clustering.categories import Categories
+from regem.clustering.counts import CountSummary, Depth
+from regem.clustering.density import Clusters
+from regem.clustering.fitted import FittedClusters, Grouping
+from regem.clustering.mixture import Mixture
+from regem.clustering.options import Category
+from regem.clustering.table import Reading
 from regem.engine.evidence import Weighting
 from regem.engine.fitted import History
 from regem.engine.loop import Stop
@@ -51,6 +57,13 @@ CLASSES: dict[str, type] = {
     "missing-covariate-regression": MissingCovariateRegression,
     "fitted-clusters": FittedClusters,
     "cluster-mixture": Mixture,
+    "cluster-parameters": Clusters,
+    "cluster-reading": Reading,
+    "categorical-columns": Categories,
+    "category": Category,
+    "depth": Depth,
+    "count-summary": CountSummary,
+    "grouping": Grouping,
     "fitted-regression": FittedRegression,
     "fitted-low-rank": FittedLowRank,
     "background": Background,

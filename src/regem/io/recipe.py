@@ -24,6 +24,7 @@ class Choices:
     `roles` maps an option that takes one column (target, event, offset, groups and so on) to its name.
     `required` maps an option to columns that must be among the features. `feature_names` name a matrix's columns.
     `levels` are those of the response from the lowest, and `events` the event column's values that mean the event.
+    `for_clustering` keeps categories whole, and fits text only where it is most of the table.
     """
 
     roles: Mapping[str, str] = field(default_factory=dict)
@@ -35,7 +36,9 @@ class Choices:
     adjust: Sequence[str] = ()
     transforms: Sequence[str] = ()
     feature_names: Sequence[str] = ()
-    text_as_features: bool = True
+    labels: Sequence[str] = ()
+    ordinal: Sequence[str] = ()
+    for_clustering: bool = False
     levels: Sequence[str] = ()
     events: Sequence[str] = ()
     floor: float | None = None
@@ -145,6 +148,8 @@ def matrix_names(shape: Sequence[int]) -> list[str]:
 
 
 def _category_notes(encoding: Encoding) -> list[str]:
+    if encoding.whole:
+        return ["If a category is a known label that should check the clusters and not make them, name it in --label."]
     if len(encoding.levels) > LISTED_NAMES:
         return [f"Categories, each level compared with the commonest: {quoted(encoding.levels)}."]
     return [
@@ -164,7 +169,7 @@ def describe(recipe: Recipe) -> list[str]:
             f"Each row seems to be a feature ({genes[0]!r}). If the samples are the columns, pass --transpose."
         )
     if recipe.annotations:
-        notes.append(f"Text that is not fitted, only copied to the output: {quoted(recipe.annotations)}.")
+        notes.append(f"Not fitted, only copied to the output: {quoted(recipe.annotations)}.")
     notes += _category_notes(recipe.features)
     if recipe.features.transforms:
         notes.append(f"The measurements were transformed by {', then '.join(recipe.features.transforms)}.")
@@ -216,7 +221,10 @@ def learn_recipe(source: Source, choices: Choices) -> Recipe:
         raise InputError("--target and --event name the same column. --target is the time until the event.")
     adjust, identifiers = select(table, choices.adjust, "adjust"), select(table, choices.identifiers, "id")
     listed, categorical = select(table, choices.columns, "columns"), select(table, choices.categorical, "categorical")
-    taken = {*roles.values(), *adjust, *identifiers, *select(table, choices.drop, "drop")}
+    known, ordinal = select(table, choices.labels, "label"), select(table, choices.ordinal, "ordinal")
+    numbers(table, ordinal, " --ordinal takes columns whose levels are numbers.")
+    categorical = [*categorical, *ordinal]
+    taken = {*roles.values(), *known, *adjust, *identifiers, *select(table, choices.drop, "drop")}
     features = {*(listed or categorical), *_required(table, choices, taken)} - taken
 
     free = set(range(len(names))) - taken - features
@@ -224,7 +232,12 @@ def learn_recipe(source: Source, choices: Choices) -> Recipe:
     text = {column for column in free if table.is_text[column]}
     numbers(table, [j for j in sorted(offered & text) if holds_measurements(table, j)], NOT_NUMBERS_ADVICE)
     identifiers += [column for column in find_identifiers(table) if column in free]
-    offered -= {*identifiers, *(() if choices.text_as_features else text)}
+    offered -= set(identifiers)
+    if choices.for_clustering and 2 * len(offered & text) <= len(offered | features):
+        offered -= text
+    encoding = _features(source, features | offered, set(categorical), choices)
+    if choices.for_clustering and encoding.levels:
+        encoding = encoding.kept_whole([names[column] for column in ordinal if names[column] in encoding.levels])
 
     levels = learn_levels(table, roles["target"], choices.levels) if "target" in roles else []
     if levels and ("event" in roles or (choices.floor, choices.cap) != (None, None)):
@@ -232,11 +245,11 @@ def learn_recipe(source: Source, choices: Choices) -> Recipe:
             f"--event, --floor and --cap need numbers, but {names[roles['target']]!r} holds {quoted(levels)}."
         )
     return Recipe(
-        _features(source, features | offered, set(categorical), choices),
+        encoding,
         Encoding.learn(table, adjust, set(categorical)),
         {role: names[column] for role, column in roles.items()},
         [names[column] for column in sorted(identifiers)],
-        [names[column] for column in sorted(text - offered - set(identifiers))],
+        [names[column] for column in sorted({*known, *(text - offered - set(identifiers))})],
         levels,
         named=source.matrix is None,
         events=learn_events(table, roles["event"], choices.events) if "event" in roles else None,

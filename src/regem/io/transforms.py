@@ -12,20 +12,20 @@ from regem.io import limits
 # Each logarithm, and the value that its argument must exceed.
 _LOGARITHMS = {"log": (np.log, 0), "log2": (np.log2, 0), "log1p": (np.log1p, -1)}
 
-# Counts and intensities show in a table this wide, whose largest hundredth lies this many times above its median.
+# Intensities show in a table this wide, whose largest hundredth lies this many times above its median.
 FEWEST_INTENSITIES = 100
 SKEW_OF_INTENSITIES = 10
 SAMPLED_ROWS = 20
 
 
 def wants_logarithm(matrix: Any) -> bool:
-    """Whether many columns hold values that are never negative and span orders of magnitude, as raw counts do."""
+    """Whether many columns hold fractions that are never negative and span orders of magnitude, as intensities do."""
     if matrix.shape[1] < FEWEST_INTENSITIES:
         return False
     sample = matrix[:SAMPLED_ROWS]
     values = sample.data if scipy.sparse.issparse(sample) else np.asarray(sample)
     positive = values[values > 0]
-    if (values < 0).any() or not positive.size:
+    if (values < 0).any() or not (positive % 1).any():
         return False
     return bool(np.quantile(positive, 0.99) > SKEW_OF_INTENSITIES * np.median(positive))
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from regem.arrays import Array
-from regem.clustering.density import Clusters, evaluate
+from regem.clustering.categories import Categories
+from regem.clustering.density import Clusters, evaluate_block
 from regem.data.block import Block
 from regem.data.storage import DenseStorage
 from regem.engine.predictive import Predictive
@@ -30,11 +31,12 @@ class SymmetricGaussianMixture(KnownNoiseModel):
     def quadratic(self, coef: Array, X: Array, y: None = None) -> DiagonalQuadratic:
         """c = mean of (r₊ - r₋)·x and G = I, where the responsibilities differ by r₊ - r₋ = tanh(⟨x,β⟩/σ²)."""
         absent, variances = np.empty((0, coef.size)), np.full(coef.size, self.noise_std**2, dtype=np.float64)
-        clusters = Clusters(HALVES, np.outer(SIGNS, coef), absent, absent, variances, np.abs(coef))
+        clusters = Clusters(HALVES, np.outer(SIGNS, coef), absent, absent[None], variances[None], np.abs(coef))
 
         def signed_sum(rows: Array) -> Array:
             block = Block(rows)
-            shares = responsibilities(evaluate(clusters, block).log_density, np.log(HALVES)[:, None], block)
+            log_density = evaluate_block(clusters, Categories.none(), block)[0].log_density
+            shares = responsibilities(log_density, np.log(HALVES)[:, None], block)
             return SIGNS @ shares.rows @ rows
 
         return DiagonalQuadratic(1.0, DenseStorage(X).sum(signed_sum) / len(X))

@@ -241,7 +241,8 @@ def _search(fit: Description[Any]) -> Exhibit:
     if fit.fitted.selection is None or fit.fitted.selection["score"].size == 1:
         return Exhibit(text, pictures)
     rule = (
-        "A number is supported if the rows thin out between every two of its clusters. The largest such is chosen."
+        "A number is supported if the rows thin out between every two of its clusters. The largest such is chosen. "
+        "Failing that, it is the number that departs most surely from one population, if any does."
         if isinstance(fit, ClusterDescription)
         else "The score is the likelihood, less a price for each parameter. A number is supported if it scores higher "
         "than the smaller ones, and its components beat one flexible regression."

@@ -12,6 +12,7 @@ from regem.data.storage import Storage
 from regem.engine.predictive import Predictive
 from regem.errors import Argument, InputError
 from regem.estimators.base import EMEstimator
+from regem.estimators.clustering import SparseGaussianMixture
 from regem.estimators.matrix import validate_matrix
 from regem.estimators.regression_base import RegressionEstimator, predictive_of
 from regem.estimators.validation import RowArguments, validate_response
@@ -49,7 +50,12 @@ class Rows(NamedTuple):
             probabilities, block, predictive = estimator.predict_proba(X, **given), Block(), None
         owners = estimator.fitted_.originals
         probabilities = probabilities @ np.eye(owners.size)[owners]
-        storage, labels = cache(partial(validate_matrix, estimator, X, reset=False)), probabilities.argmax(axis=1)
+        read = (
+            estimator._storage
+            if isinstance(estimator, SparseGaussianMixture)
+            else partial(validate_matrix, estimator, reset=False)
+        )
+        storage, labels = cache(partial(read, X)), probabilities.argmax(axis=1)
         return cls(storage, given, probabilities, labels, np.zeros(labels.size, dtype=bool), block, predictive)
 
     def observed_and_fitted(self) -> tuple[Array, Array]:

@@ -84,10 +84,9 @@ def _clusters(fitted: EMEstimator, feature_names: Sequence[str] | None = None) -
 
 
 def _deviations(fit: ClusterDescription, rows: Rows, sample: Array, columns: Array) -> Array:
-    """Entries of X, less their columns' means and the effects of the known covariates."""
+    """Some of the model's columns, less their means and the effects of the known covariates."""
     known = encode_covariates(rows.arguments.get("covariates"), fit.fitted.covariate_levels, rows.labels.size)[sample]
-    effects = (known - fit.fitted.mixture.covariate_means) @ fit.fitted.mixture.effects[:, columns]
-    return rows.storage().take(sample, columns) - fit.fitted.weights @ fit.fitted.means[:, columns] - effects
+    return fit.fitted.deviations(rows.storage().select(sample, None), known, columns)
 
 
 def _plane(fit: ClusterDescription, deviations: Array, columns: Array) -> tuple[Array, int]:
@@ -95,15 +94,18 @@ def _plane(fit: ClusterDescription, deviations: Array, columns: Array) -> tuple[
 
     They are the principal axes of the means after whitening by Σ^-½, where Σ = I + ΛᵀΛ on columns of unit noise.
     """
-    noise = np.sqrt(fit.fitted.mixture.variances[columns])
+    mixture, weights = fit.fitted.mixture, fit.fitted.weights
+    is_shared = len(mixture.clusters.loadings) == 1
+    loadings = (mixture.clusters.loadings[0] * mixture.scale)[: None if is_shared else 0, columns]
+    noise = np.sqrt(mixture.within_std[columns] ** 2 - (loadings**2).sum(axis=0))
     values = np.nan_to_num(deviations / noise)
-    means = (fit.fitted.means - fit.fitted.weights @ fit.fitted.means)[:, columns] / noise
+    means = (mixture.means - weights @ mixture.means)[:, columns] / noise
     axes = np.empty((0, columns.size))
     if fit.fitted.support.any():
-        _, sizes, factors = np.linalg.svd(fit.fitted.mixture.loadings[:, columns] / noise, full_matrices=False)
+        _, sizes, factors = np.linalg.svd(loadings / noise, full_matrices=False)
         excess = (1 - 1 / np.sqrt(1 + sizes**2))[:, None] * factors
         values, means = (part - part @ factors.T @ excess for part in (values, means))
-        _, spreads, axes = np.linalg.svd(np.sqrt(fit.fitted.weights)[:, None] * means, full_matrices=False)
+        _, spreads, axes = np.linalg.svd(np.sqrt(weights)[:, None] * means, full_matrices=False)
         axes = axes[spreads > LEAST_SPREAD * spreads[0]][:2]
         axes *= np.where(axes @ means[0] > 0, -1, 1)[:, None]
     points = values @ axes.T
@@ -117,9 +119,9 @@ def _plane(fit: ClusterDescription, deviations: Array, columns: Array) -> tuple[
 
 
 def draw_clusters(fit: ClusterDescription, rows: Rows, ax: Axes | None) -> Axes:
-    varies = fit.fitted.mixture.variances > 0
-    relevance = fit.fitted.importances if fit.fitted.support.any() else fit.spreads
-    columns, sample = leading(relevance * varies, MOST_PROJECTED), rows.sample(style.MOST_POINTS)
+    mixture = fit.fitted.mixture
+    relevance = mixture.clusters.effect_sizes if fit.fitted.support.any() else mixture.within_std
+    columns, sample = leading(relevance * (mixture.within_std > 0), MOST_PROJECTED), rows.sample(style.MOST_POINTS)
     if not columns.size:
         return style.say(style.axes_for(ax, 1), "Every feature is constant.")
     ax, deviations = style.axes_for(ax), _deviations(fit, rows, sample, columns)
@@ -141,13 +143,13 @@ def draw_clusters(fit: ClusterDescription, rows: Rows, ax: Axes | None) -> Axes:
 def draw_markers(fit: ClusterDescription, rows: Rows, max_features: int, ax: Axes | None) -> Axes:
     if not fit.has_groups:
         return style.say(style.axes_for(ax, 1), "No feature sets groups of rows apart.")
-    contrasts = fit.contrasts
+    mixture, contrasts = fit.fitted.mixture, fit.fitted.contrasts
     columns = style.in_turns(contrasts, max_features)
     columns = columns[np.argsort(contrasts[:, columns].argmax(axis=0), kind="stable")]
     sample = rows.sample(MOST_HEAT_ROWS)
     order = np.argsort(rows.labels[sample], kind="stable")
-    between = fit.fitted.weights @ (fit.fitted.means - fit.fitted.weights @ fit.fitted.means)[:, columns] ** 2
-    scores = _deviations(fit, rows, sample, columns)[order] / np.sqrt(between + fit.spreads[columns] ** 2)
+    between = fit.fitted.weights @ (mixture.means - fit.fitted.weights @ mixture.means)[:, columns] ** 2
+    scores = _deviations(fit, rows, sample, columns)[order] / np.sqrt(between + mixture.within_std[columns] ** 2)
     ax = style.axes_for(ax, max(1.6, 0.4 + ROW_HEIGHT * columns.size))
     image = ax.imshow(
         scores.T,
@@ -164,7 +166,7 @@ def draw_markers(fit: ClusterDescription, rows: Rows, max_features: int, ax: Axe
     band: dict[str, Any] = {"linewidth": 6, "transform": ax.get_xaxis_transform(), "clip_on": False, "capstyle": "butt"}
     ax.hlines(np.zeros(present.size), ends - counts, ends, colours, zorder=3, **band)
     ax.set_xticks(ends - counts / 2, present + 1)
-    ax.set_yticks(range(columns.size), style.labels(fit.names, columns), fontsize="small")
+    ax.set_yticks(range(columns.size), style.labels(fit.column_names, columns), fontsize="small")
     ax.tick_params(length=0, pad=6)
     ax.spines[:].set_visible(False)
     ax.set_xlabel("Rows, by cluster")

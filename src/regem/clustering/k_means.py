@@ -1,45 +1,15 @@
-"""Principal components and k-means for small local arrays, where the search calls them dozens of times."""
+"""k-means for small local arrays. The search calls it so often that scikit-learn's overhead would dominate."""
 
 import math
 
 import numpy as np
-import scipy.linalg
 
 from regem.arrays import Array, compiled
 
-# Up to this side a Gram matrix is cheap, and exact components show a spike that is barely above the noise.
-LARGEST_GRAM = 600
-POWER_STEPS = 4
-ROUGH_STEPS = 2
-OVERSAMPLING = 10
 LLOYD_STEPS = 25
 LLOYD_TOLERANCE = 1e-3
 # Each k-means++ seed is the best of this many draws, which avoids most poor optima with many clusters.
 SEED_DRAWS = 3
-# The squared distance of every row before there is a centre.
-FAR = 1e30
-
-
-def principal_scores(values: Array, n_scores: int, rng: np.random.Generator) -> Array:
-    """The rows' scores (n, at most `n_scores`) on the leading principal components of centred `values`."""
-    if min(values.shape) > LARGEST_GRAM:
-        return rough_scores(values, n_scores, rng, POWER_STEPS)
-    return _exact_scores(values, n_scores, tall=len(values) > values.shape[1])
-
-
-def rough_scores(values: Array, n_scores: int, rng: np.random.Generator, steps: int = ROUGH_STEPS) -> Array:
-    """The same from a few steps of subspace iteration, which is enough for components well above the noise."""
-    basis = rng.standard_normal((len(values), n_scores + OVERSAMPLING), dtype=np.float32)
-    for _ in range(steps):
-        basis = scipy.linalg.qr(values @ (values.T @ basis), mode="economic", check_finite=False)[0]
-    return basis @ _exact_scores(basis.T @ values, n_scores, tall=False)
-
-
-def _exact_scores(values: Array, n_scores: int, tall: bool) -> Array:
-    gram = values.T @ values if tall else values @ values.T
-    leading = (max(len(gram) - n_scores, 0), len(gram) - 1)
-    squares, vectors = scipy.linalg.eigh(gram, subset_by_index=leading, check_finite=False)
-    return (values @ vectors if tall else vectors * np.sqrt(np.abs(squares)))[:, ::-1]
 
 
 def k_means(points: Array, n_clusters: int, n_starts: int, rng: np.random.Generator) -> Array:
@@ -69,9 +39,10 @@ def _measure(coordinates: Array, centres: Array, cluster: int, distances: Array)
 def _seed(coordinates: Array, draws: Array, centres: Array, nearest: Array, distances: Array) -> None:
     """Write the centres: rows drawn in proportion to their squared distance from the earlier ones."""
     n_axes, n_rows = coordinates.shape
+    far = 1e30  # the squared distance of every row before there is a centre
     for row in range(n_rows):
-        nearest[row] = FAR
-    total = n_rows * FAR
+        nearest[row] = far
+    total = n_rows * far
     for cluster in range(len(centres)):
         n_draws, best, least = SEED_DRAWS if cluster else 0, 0, math.inf
         for trial in range(n_draws + 1):

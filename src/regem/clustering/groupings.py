@@ -1,0 +1,159 @@
+"""What the search makes of a table: the number of clusters, smaller clusters within them, and unrelated ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from regem.arrays import Array
+from regem.clustering.fitted import Grouping
+from regem.clustering.model import entry_price
+from regem.clustering.pictures import WIDTHS
+from regem.clustering.sample import SMALLEST_CLUSTER, Sample
+from regem.clustering.search import CERTAIN_VALLEY, CLEAR_VALLEY, Partition, Search
+from regem.clustering.start import column_gains, separation
+from regem.clustering.table import Table
+from regem.engine.agreement import adjusted_rand_index
+
+MOST_CLUSTERS = 20
+# Too few clusters can hide a valley by lumping several together, so the count goes on past this many failures.
+PATIENCE = 5
+MOST_RIVALS = 6
+# Two partitions are unrelated below the first adjusted Rand index, and the same start for EM above the second.
+AGREEMENT = (0.1, 0.7)
+
+
+class Finding(NamedTuple):
+    """The chosen partition (None for one cluster), and the best one for each number of clusters that was tried."""
+
+    partition: Partition | None
+    tried: list[Partition]
+
+    def starts(self, n_rows: int, always_rivals: bool) -> list[Array]:
+        """The partition's labels. Unless its valleys are certain, the next best that differ from it follow."""
+        if self.partition is None:
+            return [np.zeros(n_rows, dtype=np.intp)]
+        kept = [self.partition.labels]
+        for labels in self.partition.proposals if always_rivals or self.partition.valley <= CERTAIN_VALLEY else []:
+            if len(kept) <= MOST_RIVALS and all(_agreement(labels, other) < AGREEMENT[1] for other in kept):
+                kept.append(labels)
+        return kept
+
+    def table(self, sample: Sample, n_columns: int) -> dict[str, Array]:
+        """One entry for each number of clusters that was tried."""
+        labellings = [np.zeros(len(sample.values), dtype=np.intp), *(partition.labels for partition in self.tried)]
+        fits = np.array([_plain_fit(sample, labels, n_columns) for labels in labellings])
+        log_likelihood, n_parameters, entropy = fits.T
+        distinct = [self.partition is not None and (p is self.partition or p.valley > CLEAR_VALLEY) for p in self.tried]
+        bic = np.log(len(sample.values)) * n_parameters - 2 * log_likelihood
+        return {
+            "n_components": np.arange(1, len(labellings) + 1),
+            "score": (bic[0] - bic) / 2,
+            "separation": np.array([np.nan, *(partition.valley for partition in self.tried)]),
+            "distinct": np.array([True, *distinct]),
+            "log_likelihood": log_likelihood,
+            "n_parameters": n_parameters.astype(int),
+            "aic": 2 * n_parameters - 2 * log_likelihood,
+            "bic": bic,
+            "entropy": entropy,
+            "smallest_size": np.array([np.bincount(labels).min() for labels in labellings]),
+        }
+
+
+def find_clusters(search: Search, n_clusters: int | None) -> Finding:
+    """The best partition into `n_clusters`, or with None into as many as the sample shows."""
+    if n_clusters is None:
+        return count_clusters(search)
+    partition = search.best(n_clusters) if n_clusters > 1 else None
+    if partition is not None and not partition.is_real:
+        partition = search.further(n_clusters) or partition
+    return Finding(partition, [])
+
+
+def count_clusters(search: Search) -> Finding:
+    """The largest number of clusters with a valley between every two, if any partition shows that there are clusters.
+
+    Likelihood cannot settle this, since skew, heavy tails and shared factors all make more components fit better.
+    Clusters that are real but overlap leave no valley, and then the partition that is most surely real is taken.
+    """
+    tried: list[Partition] = []
+    last_valley = 1
+    for n_clusters in range(2, MOST_CLUSTERS + 1):
+        if n_clusters > last_valley + PATIENCE or (partition := search.best(n_clusters)) is None:
+            break
+        tried.append(partition)
+        last_valley = n_clusters if partition.valley > CLEAR_VALLEY else last_valley
+    if not any(partition.is_real for partition in tried):
+        further = [search.further(partition.n_clusters) for partition in tried]
+        if not any(further):
+            return Finding(None, tried)
+        tried = [found or partition for found, partition in zip(further, tried, strict=True)]
+    distinct = [partition for partition in tried if partition.valley > CLEAR_VALLEY]
+    return Finding(distinct[-1] if distinct else max(tried, key=lambda partition: partition.excess), tried)
+
+
+def other_grouping(search: Search, table: Table, labels: Array) -> Grouping | None:
+    """Two groups with a valley between them that cut across the clusters, if the sample has such."""
+    sampled = labels[search.sample.rows]
+    members, everyone = np.eye(sampled.max() + 1)[sampled], np.ones(len(sampled), dtype=bool)
+    split = search.certain_split(everyone, members)
+    if split is None or _agreement(split, sampled) >= AGREEMENT[0]:
+        return None
+    # A split of one cluster alone is a finer level, and no other grouping.
+    n_divided = np.count_nonzero((np.eye(2)[split].T @ members).min(axis=0) >= SMALLEST_CLUSTER)
+    return _on_all_rows(table, search.sample, everyone, split) if n_divided > 1 else None
+
+
+def finer_grouping(search: Search, table: Table, labels: Array) -> Grouping | None:
+    """The clusters with each one halved whose own rows fall into two groups with a valley between them."""
+    sampled, halves, markers = labels[search.sample.rows], 2 * labels, []
+    sizes = np.bincount(sampled)
+    for cluster in np.flatnonzero(sizes >= 2 * CERTAIN_VALLEY):  # Fewer rows cannot give that much evidence.
+        if (split := search.certain_split(sampled == cluster, np.ones((sizes[cluster], 1)))) is not None:
+            part = _on_all_rows(table, search.sample, sampled == cluster, split)
+            halves += part.labels * (labels == cluster)
+            markers += part.markers[:3].tolist()
+    return Grouping(np.unique(halves, return_inverse=True)[1], np.array([*dict.fromkeys(markers)])) if markers else None
+
+
+def _on_all_rows(table: Table, sample: Sample, rows: Array, split: Array) -> Grouping:
+    """A split of the sample's `rows` in two, carried over to every row of X by its best few columns."""
+    part = sample._replace(values=sample.values[rows] - sample.values[rows].mean(axis=0))
+    means, between = separation(part, np.eye(2)[split])
+    within = np.maximum(part.values.var(axis=0) - between, sample.floor)
+    merits = between / within
+    best = np.argsort(-merits, kind="stable")[: min(WIDTHS[-1], np.count_nonzero(merits > merits.max() / 4))]
+    columns, slopes = sample.columns[best], (means[1] - means[0])[best] / within[best]
+    line = np.nan_to_num(table.design.take(None, columns)) @ slopes
+    known = line[sample.rows[rows]]
+    labels = (line > (known[split == 0].mean() + known[split == 1].mean()) / 2).astype(np.intp)
+    labels[sample.rows[rows]] = split
+    larger_first = labels if 2 * split.sum() <= len(split) else 1 - labels
+    return Grouping(larger_first, np.array([*dict.fromkeys(table.reading.owners[columns])]))
+
+
+def _plain_fit(sample: Sample, labels: Array, n_columns: int) -> tuple[float, int, float]:
+    """The log-likelihood, parameters and entropy of one EM step from the labels, with independent normal columns.
+
+    The entropy is on the usual scale, where 1 means that every row is sure of its cluster.
+    """
+    members, varies = np.eye(labels.max() + 1)[labels], sample.spread > 0
+    n_rows, n_clusters = members.shape
+    selected = column_gains(sample, members) > entry_price(n_clusters - 1, n_columns)
+    means, between = separation(sample, members)
+    variances = np.maximum(1 - between * selected, sample.floor)
+    slopes = means * selected / variances
+    joint = (
+        sample.values @ slopes.T.astype(np.float32) - (slopes * means).sum(axis=1) / 2 + np.log(members.mean(axis=0))
+    )
+    totals = logsumexp(joint, axis=1, keepdims=True)
+    constant = (1 / variances + np.log(2 * np.pi * variances))[varies].sum() / 2 + np.log(sample.spread[varies]).sum()
+    entropy = 1 + (np.exp(joint - totals) * (joint - totals)).sum() / (n_rows * np.log(max(n_clusters, 2)))
+    return totals.sum() - n_rows * constant, 2 * varies.sum() + (n_clusters - 1) * (selected.sum() + 1), entropy
+
+
+def _agreement(first: Array, second: Array) -> float:
+    width = second.max() + 1
+    return adjusted_rand_index(
+        np.bincount(first * width + second, minlength=(first.max() + 1) * width).reshape(-1, width) * 1.0
+    )
