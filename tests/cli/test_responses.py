@@ -62,7 +62,9 @@ def test_a_floor_and_a_cap_are_the_same_as_cells_that_name_them(regem, study):
     result = regem.json("regress study.csv -t y --columns a,b,c --floor -1 --cap 2 --out out")
     assert (result["family"], result["floor"], result["cap"]) == ("gaussian", -1, 2)
     assert result["n_censored"] == (~study["y"].between(-1, 2)).sum()
-    assert slope(result) == pytest.approx(2, abs=0.25)
+    sides = (study["y"] > 2) * 1 - (study["y"] < -1)
+    expected = SparseRegressionMixture("auto").fit(study[list("abc")], study["y"].clip(-1, 2), censored=sides)
+    assert slope(result) == pytest.approx(expected.coef_[0, 0])
     assert regem.csv("predict out study.csv")["prediction"].between(-1, 2).all()
     cells = study["y"].astype(str).mask(study["y"] < -1, "<-1").mask(study["y"] > 2, "> 2")
     study.assign(y=cells).to_csv("cells.csv", index=False)
@@ -103,6 +105,12 @@ def test_the_summary_says_which_of_two_values_is_yes(regem, study, no, yes, opti
     assert f"The chance that y is {said.split()[0]} rises with a" in text
 
 
+def test_a_matrix_regression_of_two_words_gives_no_chances(regem, study):
+    study[list("ab")].assign(y=np.where(study["y"] > 0, "yes", "no")).to_csv("two.csv", index=False)
+    assert "y is 0 for 'no' and 1 for 'yes'." in " ".join(regem("regress two.csv -t y -k 1 --shape 1x2 -o out").split())
+    assert list(regem.csv("predict out two.csv")) == ["row", "y", "prediction"]
+
+
 def test_the_family_is_chosen_by_default_and_can_be_overruled(regem, study):
     rng = np.random.default_rng(0)
     counts = study[list("abc")].assign(y=rng.poisson(rng.gamma(2, 3 * 2 ** study["a"])))
@@ -120,6 +128,13 @@ def test_frequencies_count_rows_and_weights_never_do(regem, study):
     assert regem.json(f"{command} --weights n")["log_likelihood"] == pytest.approx(plain)
     assert regem.json(f"{command} --frequencies n --out out")["log_likelihood"] == pytest.approx(5 * plain)
     assert "The rows stand for 1,000 observations." in load("out/model.npz").summary()
+
+
+def test_clusters_count_copies_once_and_frequencies_in_full(regem, blobs):
+    pd.concat([blobs, blobs[:30]]).to_csv("copies.csv", index=False)
+    assert "Copies: 30 rows." in regem("cluster copies.csv -k 2")
+    blobs.assign(n=3).to_csv("table.csv", index=False)
+    assert "The rows stand for 300 observations." in regem("cluster table.csv -k 2 --frequencies n")
 
 
 @pytest.mark.parametrize(

@@ -134,3 +134,11 @@ def test_a_plot_refuses_what_it_cannot_show(lines, blobs, matrices, ax):
     ]:
         with pytest.raises(error, match=message):
             plot(*arguments, ax=ax)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_too_few_rows_give_a_plot_and_no_numpy_warning(noise, ax):
+    fitted = regem.SparseRegressionMixture("auto").fit(noise.X[:2, :4], noise.y[:2])
+    assert report.plot_selection(fitted, ax=ax).get_ylabel() == "Gain in score"
+    one_cluster = regem.SparseGaussianMixture(1).fit(noise.X)
+    assert report.plot_clusters(one_cluster, noise.X[:1], ax=Figure().add_subplot()).get_ylabel() == "Row"

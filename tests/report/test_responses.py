@@ -77,7 +77,9 @@ def test_a_censored_row_is_hollow(survival):
 
 def test_a_component_with_no_event_shows_no_level():
     times = np.where(SECOND, 1000 + NOISE, np.exp(X[:, 0] + 0.3 * NOISE))
-    text = prose(regem.SparseRegressionMixture(family="weibull", init=SECOND).fit(X, times, censored=SECOND))
+    fitted = regem.SparseRegressionMixture(family="weibull", init=SECOND).fit(X, times, censored=SECOND)
+    assert report.plot_fit(fitted, X, times, censored=SECOND, ax=Figure().add_subplot()).get_ylim()[1] < 3000
+    text = prose(fitted)
     assert "Component 2 has no event" in text
     assert text.count("intercept") == text.count("median") == 1
 
@@ -94,6 +96,13 @@ def test_zeros_below_a_floor_have_no_intercept_and_no_interval():
 def test_a_limit_comes_with_the_scale_of_the_slopes():
     text = prose(fit(np.minimum(Y, 1)))
     assert f"y is held at a cap of 1 ({(Y >= 1).sum()} rows). Slopes are on the uncensored scale" in text
+
+
+def test_a_floor_does_not_hide_other_censoring():
+    caps = np.where(SECOND, 2, 3)
+    text = prose(fit(np.clip(Y, -1, caps), censored=(caps < Y) * 1 - (Y < -1)))
+    assert f"a floor of -1 ({(Y < -1).sum()} rows)" in text
+    assert f"the true value is above it in {(caps < Y).sum()} rows." in text
 
 
 def test_overdispersed_counts_have_their_dispersion():

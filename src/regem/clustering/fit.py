@@ -91,6 +91,7 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
         log_likelihood=assignment.log_likelihood,
         history=History(solution.run.stop, np.array(solution.run.strengths), np.array(solution.run.log_likelihoods)),
         selection=None if options.n_clusters else finding.table(searched, storage.shape[1]),
+        tally=table.tally,
         reading=table.reading,
         mixture=mixture,
         importances=gains / gains.sum() if gains.any() else gains,

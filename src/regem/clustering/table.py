@@ -13,6 +13,7 @@ from regem.data.categories import indicators
 from regem.data.design import Design
 from regem.data.moments import Moments, column_moments
 from regem.data.storage import DenseStorage, Storage
+from regem.engine.tally import Tally
 from regem.errors import Argument, InputError, Setting
 
 
@@ -64,6 +65,7 @@ class Table(NamedTuple):
     rows: Block  # with the weights that count as evidence, and the covariates of the depth after the known ones
     missing: Array  # (p,) each column of X's share of missing values
     depths: Array | None  # (n,) if X holds counts
+    tally: Tally
 
     @property
     def numeric(self) -> Array:
@@ -89,6 +91,7 @@ class Table(NamedTuple):
 def read_table(storage: Storage, given: Block, options: ClusterOptions) -> Table:
     """Decide how X is read, and refuse options that it cannot meet."""
     moments, rows = column_moments(storage, given.weights), options.weighting.evidence(storage, given)
+    tally = Tally.of(given, rows, options.weighting)
     missing, depth, depths = moments.holes / storage.shape[0], None, None
     if options.counts and options.categories:
         raise InputError(Setting("counts", True), " needs numbers in every column of ", Argument("X"), ".")
@@ -108,7 +111,7 @@ def read_table(storage: Storage, given: Block, options: ClusterOptions) -> Table
     center[categories.columns], scale[categories.columns] = 0, 1
     design = Design(storage, center, scale, bool(moments.holes.any()))
     _check_options(design, rows, options)
-    return Table(reading, design, categories, rows, missing, depths)
+    return Table(reading, design, categories, rows, missing, depths, tally)
 
 
 def _has_covariates(rows: Block) -> bool:

@@ -13,7 +13,7 @@ from regem.report import tables
 from regem.report.pictures import NARROW, WIDE, Picture, picture
 from regem.report.plots.clusters import MOST_HEAT_ROWS, MOST_MARKERS, draw_clusters, draw_markers
 from regem.report.plots.coefficients import MOST_COLUMNS, draw_coefficients, draw_matrix, leading_columns
-from regem.report.plots.fit import draw_fit, draw_memberships, has_lines, is_striped
+from regem.report.plots.fit import draw_fit, draw_memberships, has_lines, is_striped, without_events
 from regem.report.plots.search import draw_convergence, draw_selection
 from regem.report.plots.style import MOST_POINTS
 from regem.report.plots.survival import draw_survival
@@ -191,6 +191,7 @@ def _fit(fit: MixtureDescription[Any], rows: Rows) -> Iterator[Exhibit]:
         text += " Points are spread a little to be seen. A diamond is the mean of some rows, and belongs on the line."
     if fit.fitted.tally.censoring is not None:
         text += " A hollow point is censored: its true value lies beyond where it is drawn."
+        text += " The rows of a component with no event have no fitted value." * bool(without_events(fit))
     elif isinstance(fit.fitted.family, Gaussian) and not fit.has_groups:
         distance, noise = np.std(np.subtract(*rows.observed_and_fitted())[~rows.outliers]), fit.fitted.noise_std[0]
         if distance < FLATTERING * noise:

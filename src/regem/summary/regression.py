@@ -67,6 +67,8 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
     def _no_column(self, k: int) -> str:
         if (value := self.response.constant(k)) is not None:
             return f"{self.target} is {value:.10g} in all its rows."
+        if self.response.is_bounded(k):
+            return "None of its rows had the event."
         if (strongest := self.fitted.near_miss) is None:
             return f"No column passed the threshold for selection.{self._typical(k)}"
         column, slope, std_error = strongest

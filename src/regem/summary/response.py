@@ -47,8 +47,8 @@ class Response(Generic[F]):
 
     @property
     def levels(self) -> dict[float, str]:
-        """If y is one of a few levels, the name of each value, from the lowest."""
-        return dict(enumerate(self.fitted.level_names or ()))
+        """If the family gives y one of a few levels, the name of each value, from the lowest."""
+        return {}
 
     def censoring(self, rows: Block) -> Array:
         """1 for each row whose true value is above its y, -1 for one below, and 0 for the others."""
@@ -65,11 +65,13 @@ class Response(Generic[F]):
 
     def introduction(self) -> Iterator[str]:
         """How y was read."""
-        if self.levels:
-            yield f"{self.target} is {listed(f'{value} for {self._level(value)}' for value in self.levels)}."
+        if names := self.fitted.level_names:
+            yield f"{self.target} is {listed(f'{code} for {shown(name)!r}' for code, name in enumerate(names))}."
         if (counts := self.fitted.tally.censoring) is not None:
-            below, _, above = counts.sum(axis=0)
-            sides = [f"{side} it in {counted(n, 'row')}" for side, n in (("below", below), ("above", above)) if n]
+            yield from self._censored(*counts.sum(axis=0)[::2])
+
+    def _censored(self, n_below: int, n_above: int) -> Iterator[str]:
+        if sides := [f"{side} it in {counted(n, 'row')}" for side, n in (("below", n_below), ("above", n_above)) if n]:
             yield f"{self.target} is censored: the true value is {listed(sides)}."
 
     def figures(self, k: int) -> Iterator[str]:
@@ -117,17 +119,16 @@ class _Measurement(Response[Gaussian]):
         value = self.fitted.tally.constants.get(k)
         return value if value in (self.family.floor, self.family.cap) else super().constant(k)
 
-    def introduction(self) -> Iterator[str]:
-        limits = [("floor", self.family.floor, 0), ("cap", self.family.cap, 2)]
-        counts, ends = self.fitted.tally.censoring, [limit for limit in limits if math.isfinite(limit[1])]
-        if counts is None or not ends:
-            yield from super().introduction()
-            return
-        held = listed(f"a {end} of {value:.10g} ({counted(counts[:, side].sum(), 'row')})" for end, value, side in ends)
-        yield (
-            f"{self.target} is held at {held}. Slopes are on the uncensored scale, as if there were no limit, while "
-            "predictions are of what would be observed."
-        )
+    def _censored(self, n_below: int, n_above: int) -> Iterator[str]:
+        floor, cap = self.family.floor, self.family.cap
+        if self.family.n_parameters:
+            limits = (("floor", floor, n_below), ("cap", cap, n_above))
+            held = listed(f"a {end} of {at:.10g} ({counted(n, 'row')})" for end, at, n in limits if math.isfinite(at))
+            yield (
+                f"{self.target} is held at {held}. Slopes are on the uncensored scale, as if there were no limit, "
+                "while predictions are of what would be observed."
+            )
+        yield from super()._censored(n_below * math.isinf(floor), n_above * math.isinf(cap))
 
     def _noise_legend(self) -> Iterator[str]:
         yield f"Noise is the standard deviation of {self.scale} around the regression."

@@ -128,7 +128,7 @@ def draw_clusters(fit: ClusterDescription, rows: Rows, ax: Axes | None) -> Axes:
     points, n_separating = _plane(fit, deviations, columns)
     across = "Principal component 1" if n_separating == 0 else "Separating axis 1"
     up = ("Principal component 2", "Largest remaining variation", "Separating axis 2")[n_separating]
-    if columns.size == 1:
+    if points.shape[1] == 1:
         points, up = np.column_stack([points[:, 0], sample + 1]), "Row"
     style.scatter(ax, fit, points, rows.labels[sample], rows.outliers[sample])
     if fit.fitted.support.any() and fit.fitted.n_components > MOST_UNNUMBERED:

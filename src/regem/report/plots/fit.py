@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter, SymmetricalLogLocator
 
 from regem.arrays import Array
 from regem.estimators.base import EMEstimator, description_of
@@ -65,6 +65,11 @@ def has_lines(fit: MixtureDescription[Any], rows: Rows) -> bool:
     return is_plain and fit.slopes.any(axis=0).sum() == 1
 
 
+def without_events(fit: MixtureDescription[Any]) -> list[int]:
+    """The components whose fitted values are arbitrary, since their rows give only bounds of y."""
+    return [k for k in fit.components if k not in fit.regressions and fit.response.constant(k) is None]
+
+
 def is_striped(fit: MixtureDescription[Any], rows: Rows) -> bool:
     """Whether y has so few values that its points lie in stripes, which show no trend. Bounds of y have no mean."""
     has_bounds = rows.block.censored is not None and not fit.fitted.family.n_parameters
@@ -76,7 +81,8 @@ def draw_fit(fit: MixtureDescription[Any], rows: Rows, ax: Axes | None) -> Axes:
     ax, sample, levels = style.axes_for(ax), rows.sample(style.MOST_POINTS), fit.response.levels
     observed, fitted = (values[sample] for values in rows.observed_and_fitted())
     response = style.literal(fit.target) + (", as a proportion" if "trials" in rows.arguments else "")
-    labels, outliers, across = rows.labels[sample], rows.outliers[sample], fitted
+    labels, outliers = rows.labels[sample], rows.outliers[sample]
+    across = fitted = np.where(np.isin(labels, without_events(fit)), np.nan, fitted)
     if is_logged := fit.fitted.family.link == "log":
         _logarithmic(ax.set_yscale, ax.yaxis, observed)
     if has_lines(fit, rows):
@@ -98,7 +104,7 @@ def draw_fit(fit: MixtureDescription[Any], rows: Rows, ax: Axes | None) -> Axes:
     if is_striped(fit, rows):
         _running_means(ax, across[~outliers], observed[~outliers], labels[~outliers] * has_lines(fit, rows))
         observed = observed + JITTER * rounding_step(observed) * np.random.default_rng(0).uniform(-1, 1, sample.size)
-    if fit.fitted.level_names or len(levels) == 2:
+    if len(levels) == 2 or (levels and fit.fitted.level_names):
         ax.set_yticks(list(levels), style.labels(list(levels.values()), np.arange(len(levels))))
     censored = fit.response.censoring(rows.block)[sample] != 0
     style.scatter(ax, fit, np.column_stack([across, observed]), labels, outliers, censored)
@@ -108,9 +114,13 @@ def draw_fit(fit: MixtureDescription[Any], rows: Rows, ax: Axes | None) -> Axes:
 def _logarithmic(set_scale: Callable[..., None], axis: Axis, observed: Array) -> None:
     """A logarithmic axis in plain numbers. If a count is 0, it is linear below 1."""
     least = observed.min()
-    set_scale("log") if least > 0 else set_scale("symlog", linthresh=1, linscale=0.3)
-    is_narrow = observed.max() < 1000 * (least or 1)
-    axis.get_major_locator().set_params(subs=(1, 2, 5) if is_narrow else (1,))
+    steps = (1, 2, 5) if observed.max() < 1000 * (least or 1) else (1,)
+    if least > 0:
+        set_scale("log")
+        axis.set_major_locator(LogLocator(subs=steps))
+    else:
+        set_scale("symlog", linthresh=1, linscale=0.3)
+        axis.set_major_locator(SymmetricalLogLocator(subs=steps, linthresh=1, base=10))
     axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
     axis.set_minor_locator(NullLocator())
 

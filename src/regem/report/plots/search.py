@@ -37,7 +37,8 @@ def draw_selection(fit: Description[Any], ax: Axes | None) -> Axes:
         evidence = record["separation"]
         ax.set_ylabel("Evidence of gaps")
     else:
-        evidence = record["score"] - record["score"][np.isfinite(record["score"]).argmax()]
+        sound = record["score"][np.isfinite(record["score"])]
+        evidence = record["score"] - (sound[0] if sound.size else 0)
         ax.set_ylabel("Gain in score")
     finite = np.isfinite(evidence)
     ax.plot(tried, np.where(finite, evidence, np.nan), color=style.GUIDE, linewidth=1)
