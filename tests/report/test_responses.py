@@ -121,6 +121,14 @@ def test_levels_are_named_in_the_summary_and_on_the_axis():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["low", r"\$mid\$", "high"]
 
 
+def test_rows_with_one_fitted_value_have_one_mean_however_they_are_sorted():
+    y = np.sort(NOISE > 0) * 1.0
+    treated = (y + X[:, 0] > 0.5)[:, None] * 1.0
+    ax = report.plot_fit(fit(y, X=treated), treated, y, ax=Figure().add_subplot())
+    (means,) = [line.get_ydata() for line in ax.lines if line.get_label() == "Mean of rows"]
+    np.testing.assert_allclose(means, [y[treated[:, 0] == value].mean() for value in (0, 1)])
+
+
 @pytest.mark.parametrize(("no", "yes", "named"), [(1, 2, "2"), (False, True, "1 (true)"), ("no", "yes", "'yes'")])
 def test_two_values_say_which_is_yes(no, yes, named):
     assert f"{named} counts as yes" in prose(fit(np.where(Y > 0, yes, no)))

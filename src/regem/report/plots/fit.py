@@ -126,11 +126,13 @@ def _logarithmic(set_scale: Callable[..., None], axis: Axis, observed: Array) ->
 
 
 def _running_means(ax: Axes, across: Array, observed: Array, lines: Array) -> None:
-    """The mean y of rows that lie side by side and belong to the same line."""
-    order, parts = np.argsort(across)[: np.isfinite(across).sum()], []
-    for line in np.unique(lines[order]):
-        own = order[lines[order] == line]
-        parts += np.array_split(own, np.clip(own.size // FEWEST_IN_BIN, 1, MOST_BINS))
+    """The mean y of rows that lie side by side and belong to the same line. Rows at one place are never parted."""
+    known, parts = np.flatnonzero(np.isfinite(across)), []
+    for line in np.unique(lines[known]):
+        own = known[lines[known] == line]
+        n_bins = np.clip(own.size // FEWEST_IN_BIN, 1, MOST_BINS)
+        bins = np.searchsorted(np.sort(across[own]), across[own]) * n_bins // own.size
+        parts += [own[bins == each] for each in np.unique(bins)]
     means = np.array([[across[part].mean(), observed[part].mean()] for part in parts])
     ax.plot(*means.T, "D", color="black", markersize=5, zorder=3, label="Mean of rows")
 
