@@ -103,6 +103,18 @@ def test_gating_tells_the_component_of_a_row_without_a_response(regem, lines):
     assert ((regem.csv("predict out new.csv")["prior_1"] > 0.5) == (TRUTH == 1)).mean() > 0.85
 
 
+def test_gates_are_found_unless_they_are_turned_off_and_can_stay_out_of_the_regressions(regem, lines):
+    lines["c"] += 3 * (TRUTH == 1)
+    lines.to_csv("lines.csv", index=False)
+    assert regem.json("regress lines.csv -t y")["selected"] == ["a", "b", "c"]
+    assert regem.json("regress lines.csv -t y --no-gating")["selected"] == ["a", "b"]
+    result = regem.json("regress lines.csv -t y -k 2 --gating-only c --penalty none")
+    assert "c" in result["selected"]
+    assert [set(component["coefficients"]) for component in result["components"]] == [set("abdef")] * 2
+    assert "leaves 'c' out of the regressions" in regem.error("regress lines.csv -t y --gating-only c --keep c")
+    assert "--no-gating cannot" in regem.error("regress lines.csv -t y --gating c --no-gating")
+
+
 def test_matrices_from_an_npz_file_and_from_a_table(regem):
     rng = np.random.default_rng(0)
     X, coef = rng.normal(size=(100, 3, 4)), np.outer([1, 2, 0], [1, 0, -1, 1])

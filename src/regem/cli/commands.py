@@ -63,7 +63,9 @@ def _loading() -> Iterator[None]:
         ),
         *section(
             "The model",
-            option("--gating", "COLUMNS", "These predict which component a row belongs to."),
+            option("--gating", "COLUMNS", "These may predict a row's component. By default such columns are found."),
+            option("--gating-only", "COLUMNS", "The same, but these stay out of the regressions."),
+            option("--no-gating", None, "No column predicts a row's component.", default=False),
             option("--shared", "COLUMNS", "These have one coefficient for all components."),
             option("--keep", "COLUMNS", "These are not penalised, and so always stay in."),
             option("--equal-noise", None, "All components have the same noise level.", default=None),

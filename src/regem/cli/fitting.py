@@ -33,6 +33,8 @@ _PASSED = (
 )
 # The options that name one column.
 _ROLES = ("target", "event", "init", "weights", "frequencies", "groups", "trials", "offset")
+# The options that single out some of the features.
+_SINGLING = ("gating", "gating-only", "shared", "keep")
 
 
 def _choices(given: SimpleNamespace, **particular: Any) -> Choices:
@@ -98,11 +100,15 @@ def _build(kind: Any, parameters: dict[str, Any], data: Dataset, purpose: str) -
 def _column_parameters(data: Dataset) -> dict[str, Any]:
     """The parameters that single out features."""
     owners, parameters = data.recipe.features.owners(), dict[str, Any]()
-    for option in ("gating", "shared"):
-        if option in data.singled_out:
-            parameters[f"{option}_features"] = np.flatnonzero(data.singled_out[option]).tolist()
-    if "keep" in data.singled_out:
-        parameters["penalty_factors"] = np.where(data.singled_out["keep"], 0.0, 1.0)
+    gating, only, shared, keep = (data.singled_out.get(option, np.zeros(owners.size, bool)) for option in _SINGLING)
+    if (both := only & (keep | shared)).any():
+        name = data.recipe.features.columns[owners[both.argmax()]]
+        raise InputError(f"--gating-only leaves {name!r} out of the regressions, so --keep or --shared cannot name it.")
+    for name, mask in (("gating_features", gating | only), ("shared_features", shared)):
+        if mask.any():
+            parameters[name] = np.flatnonzero(mask).tolist()
+    if (keep | only).any():
+        parameters["penalty_factors"] = np.select([keep, only], [0.0, np.inf], 1.0)
     if (np.diff(owners) == 0).any():
         parameters["feature_groups"] = owners
     return parameters
@@ -134,6 +140,7 @@ def _regression(given: SimpleNamespace, data: Dataset) -> Any:
         # With options that only the mixture has, its one component is the same model.
         if not _unsupported(regem.MissingCovariateRegression, single, data):
             return regem.MissingCovariateRegression(**single)
+    parameters |= {"gating_features": None} if given.no_gating else {}
     return _build(regem.SparseRegressionMixture, parameters | {"family": family}, data, "in a regression")
 
 
@@ -194,7 +201,9 @@ def run_regress(given: SimpleNamespace) -> None:
         if given.file.suffix.lower() != ".npz":
             raise click.UsageError("Missing option '--target': name the column to explain.")
         given.target = "y"
-    required = {option: getattr(given, option) for option in ("gating", "shared", "keep") if getattr(given, option)}
+    required = {option: names for option in _SINGLING if (names := getattr(given, option.replace("-", "_")))}
+    if given.no_gating and (given.gating or given.gating_only):
+        raise InputError("--no-gating cannot be used with --gating or --gating-only.")
     if None not in (given.floor, given.cap) and given.floor >= given.cap:
         raise InputError("--floor must be below --cap.")
     events = None

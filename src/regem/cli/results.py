@@ -162,7 +162,7 @@ class Result:
         if inference is not None and fit.fitted.n_components > 1:
             found["differences.csv"] = tables.differences(fitted, names, inference)
         if fit.fitted.gated:
-            found["gating.csv"] = tables.gates(fitted, names, self.data.singled_out["gating"])
+            found["gating.csv"] = tables.gates(fitted, names)
         return found
 
     def _page(self, title: str, inference: Inference | None, notes: list[str]) -> str:

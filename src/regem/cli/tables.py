@@ -146,8 +146,9 @@ def differences(fitted: Any, names: list[str], inference: Any) -> Columns:
     }
 
 
-def gates(fitted: Any, names: list[str], gating: np.ndarray) -> Columns:
-    """The coefficients of the features that predict the component."""
+def gates(fitted: Any, names: list[str]) -> Columns:
+    """The coefficients of the features that predict the component: those that the user named, or that were found."""
+    gating = fitted.gating_coef_.any(axis=0) if fitted.gating_features == "auto" else fitted.gating_features
     return _long(
         np.array(names, dtype=object)[gating].tolist(), fitted.gating_intercept_, fitted.gating_coef_[:, gating], {}
     )

@@ -5,6 +5,8 @@ for free, as their midpoint a and half-difference d, and its location and its sc
 response with few values has an ordinal regression as another rival. Where rows come in groups, each group is also
 reduced to its place on the line through the pair. Those places must have two modes, and groups that differ by degrees
 have one.
+
+Gates can fit a curve piece by piece, so the rival of a gated pair also gets the log odds between the two.
 """
 
 from collections.abc import Callable
@@ -35,6 +37,8 @@ LEAST_SHARE = 1e-5
 MOST_PAIRS = 6
 # The groups' places have at least this share of the variance that the model gives them, even if they are tied.
 LEAST_PLACE_VARIANCE = 0.05
+# Log odds that share this much of their variance with their own sign fall into two clumps. Normal ones share 0.64.
+CLUMPED = 0.9
 # The step of the finite differences that give each row's derivatives.
 STEP = 1e-6
 
@@ -44,15 +48,18 @@ class _Pair(NamedTuple):
 
     `others` is the log-density that the other components give a row, over the pair's weight. They stay in every
     likelihood, because the pair's own rows are cut off at its borders and would look like two modes too soon.
+    `gates` are the pair's two gates, if the model has any. They are kept apart from the mixture's predictors.
     """
 
     mixture: Predictive
     rows: Block
     share: Array
     others: Array
+    gates: Array | None = None
 
     def log_likelihood(self, mixture: Predictive) -> float:
         """The total with another mixture in the pair's place."""
+        mixture = _gated(mixture, self.gates)
         if self.rows.groups is not None:
             return mixture.log_likelihood(self.rows)
         return float(np.logaddexp(self.others, _log_densities(mixture, self.rows)) @ self.rows.row_weights)
@@ -67,8 +74,10 @@ def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> boo
 
     A pair must also win by the `optimism` of a fit that chose its own columns.
     """
-    family, predictors, independent = mixture.family, mixture.predictors, mixture.effects is None
+    family, independent = mixture.family, mixture.effects is None
+    predictors, gates = np.split(mixture.predictors, [mixture.weights.size])
     dispersions, responsibilities = np.broadcast_to(mixture.dispersion, predictors.shape), mixture.row_terms(rows).rows
+    mixture = mixture._replace(predictors=predictors)
     if family.location_scale and _describes_only_ties(mixture, responsibilities, rows):
         return False
     rivals = [_peak_and_tails] * family.has_noise + [_ordered_levels] * family.location_scale + [_one_mode]
@@ -88,8 +97,9 @@ def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> boo
         counts = (rows.row_weights if rows.groups is None else share)[kept]
         block, weights = rows.rows(kept)._replace(weights=counts, background=None), mixture.weights[two]
         both = Predictive(family, predictors[two][:, kept], dispersions[two][:, kept], weights / weights.sum())
-        others = _log_densities(both, block) + np.log(np.maximum(counts / share[kept] - 1, 1e-300))
-        if not _Pair(both, block, share[kept], others).beats(rivals, optimism):
+        own_gates = gates[two][:, kept] if gates.size else None
+        others = _log_densities(_gated(both, own_gates), block) + np.log(np.maximum(counts / share[kept] - 1, 1e-300))
+        if not _Pair(both, block, share[kept], others, own_gates).beats(rivals, optimism):
             return False
     return True
 
@@ -128,6 +138,23 @@ def _describes_only_ties(mixture: Predictive, responsibilities: Array, rows: Blo
     return bool(piles.any() and not np.ptp(mixture.predictors[~piles], axis=1).any())
 
 
+def _gated(pair: Predictive, gates: Array | None) -> Predictive:
+    return pair if gates is None else pair._replace(predictors=np.vstack([pair.predictors, gates]))
+
+
+def _functions_of_gates(pair: _Pair, d: Array) -> list[Array]:
+    """Powers of the pair's log odds g, and the product g·d by which slopes change smoothly along g.
+
+    Where g falls into two clumps, as that of a 0/1 column does, the product would be the pair itself.
+    """
+    if pair.gates is None or not np.ptp(g := pair.gates[0] - pair.gates[1]):
+        return []
+    g = g - np.average(g, weights=pair.share)
+    covariance = np.cov(g, np.sign(g), aweights=pair.share, ddof=0)
+    clumped = covariance[0, 1] ** 2 > CLUMPED * covariance[0, 0] * covariance[1, 1]
+    return [g, g * g, g**3] + [g * d] * (not clumped)
+
+
 def _log_densities(pair: Predictive, rows: Block) -> Array:
     return np.logaddexp(*(pair.terms(rows).log_density + pair.log_prior))
 
@@ -144,13 +171,14 @@ def _peak_and_tails(pair: _Pair) -> float:
 
 def _one_mode(pair: _Pair) -> float:
     """The largest log-likelihood of the regression with a single mode."""
-    (family, predictors, dispersion, prior, *_), rows, share, others = pair
+    (family, predictors, dispersion, prior, *_), rows, share, others, _ = pair
     center, d = prior @ predictors, (predictors[0] - predictors[1]) / 2
     spread = np.sqrt(prior @ dispersion * family.has_noise + 4 * prior.prod() * d**2 + 1e-12 * np.var(center) + 1e-300)
     a, typical = center - center.mean(), np.sqrt(np.mean(spread**2))
     unit = typical if family.location_scale else 1.0
-    locations = unit * _orthonormal([a, d, np.abs(d), a * a, a * d, d * d, a**3], share)
-    scales = _orthonormal([a, d, np.abs(a), np.log(spread + typical / 100)], share)
+    of_gates = _functions_of_gates(pair, d)
+    locations = unit * _orthonormal([a, d, np.abs(d), a * a, a * d, d * d, a**3, *of_gates], share)
+    scales = _orthonormal([a, d, np.abs(a), np.log(spread + typical / 100), *of_gates[:2]], share)
     base_location = center + rows.row_offsets
     base_scale = np.log(spread if family.location_scale else spread + typical + 0.05)
     density, w = family.flexible_density(rows, np.sqrt(np.min(dispersion))), rows.row_weights / share.sum()

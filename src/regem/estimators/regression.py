@@ -38,8 +38,9 @@ default="gaussian"
         One noise level for all components.
     shared_features : list of names or positions, optional
         Columns whose coefficient is common to all components.
-    gating_features : list of names or positions, optional
-        Columns on which membership may depend, through a penalised multinomial model.
+    gating_features : "auto", None, or a list of names or positions, default="auto"
+        Columns on which membership may depend, through a multinomial model. "auto" finds them, and takes none if
+        `penalty` is None or `alpha` is a number. None has no gates.
     feature_groups : list of lists of columns, or one label a column, optional
         Columns that enter or leave together, such as the levels of a category.
     penalty_factors : array of shape (n_features,) or dict from column to number, optional
@@ -81,7 +82,7 @@ default="gaussian"
     fitted_ : FittedRegression
         The whole fit as one immutable value. Its `family` has any `floor`, `cap`, `step` or `cutpoints`.
     gating_coef_, gating_intercept_ : arrays of shape (K, n_features) and (K,), or None
-        The gates: π(x) is the softmax of ``gating_intercept_ + gating_coef_ @ x``.
+        The gates: π(x) is the softmax of ``gating_intercept_ + gating_coef_ @ x``. None if there are no gates.
     support_ : boolean array of shape (n_features,)
         The columns that a component or a gate uses.
     random_covariance_ : array of shape (q, q) or None
@@ -132,7 +133,7 @@ default="gaussian"
         symmetric: bool = False,
         equal_noise: bool = False,
         shared_features: Any = None,
-        gating_features: Any = None,
+        gating_features: Any = "auto",
         feature_groups: Any = None,
         penalty_factors: Any = None,
         covariate_model: str = "auto",

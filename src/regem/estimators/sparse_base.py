@@ -11,7 +11,7 @@ from regem.checks import check_choice
 from regem.errors import Argument, InputError
 from regem.estimators.base import unless_auto
 from regem.estimators.regression_base import RegressionEstimator
-from regem.estimators.structure import read_random_effects, read_structure
+from regem.estimators.structure import finds_gates, read_random_effects, read_structure
 from regem.estimators.validation import RowArguments, level_names_of, validate_response
 from regem.families import Binomial, Family, Gaussian, Ordinal
 from regem.imputation.table import COVARIATE_MODELS
@@ -67,6 +67,7 @@ class SparseRegressionEstimator(RegressionEstimator):
             covariate_model=self.covariate_model,
             frequency_weights=self.frequency_weights,
             random_effects=read_random_effects(self),
+            finds_gates=finds_gates(self),
         )
 
     def _attributes(self, fitted: Any) -> dict[str, Any]:

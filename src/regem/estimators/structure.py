@@ -20,10 +20,16 @@ def read_structure(estimator: Any) -> Structure:
         factors=_factors(estimator),
         groups=_groups(estimator),
         shared=_mask(estimator, "shared_features"),
-        gating=_mask(estimator, "gating_features"),
+        gating=None if finds_gates(estimator) else _mask(estimator, "gating_features"),
         symmetric=getattr(estimator, "symmetric", False),
         joint=estimator.penalty == "group",
     )
+
+
+def finds_gates(estimator: Any) -> bool:
+    """Whether the gates are left to the data. A column that is named "auto" must be given in a list."""
+    given = getattr(estimator, "gating_features", None)
+    return isinstance(given, str) and given == "auto"
 
 
 def read_random_effects(estimator: Any, slopes_allowed: bool = True) -> RandomChoice:

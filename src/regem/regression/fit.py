@@ -17,6 +17,7 @@ from regem.families.choice import permitted_families
 from regem.regression.effects_choice import best_single, effects_of_mixture
 from regem.regression.family_choice import better_family
 from regem.regression.fitted import FittedRegression, in_users_units
+from regem.regression.gates import find_gates
 from regem.regression.penalty import under_penalty
 from regem.regression.problem import Columns, Options, Problem
 from regem.regression.search.cold import cold_start
@@ -46,12 +47,13 @@ def fit_regression(
     problems = [Problem.of(columns, evidence, options, family) for family in families]
     problem, single = best_single(problems)
 
-    # 3. Find a start, unless the user gave one whose components EM can part.
+    # 3. Find a start, unless the user gave one whose components EM can part, and then what explains membership.
     selection = None
     start = None if init is None else start_from(problem, single, init)
     if start is None or _has_twins(problem, start):
         start, selection = cold_start(problem, single, n_components, generator)
     problem, start = better_family(problems, *effects_of_mixture(problem, start))
+    problem, start = find_gates(problem, start)
     _warn_if_unidentified(problem, n_components)
 
     # 4. Run EM to convergence under the user's penalty.

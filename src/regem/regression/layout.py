@@ -22,6 +22,7 @@ class Structure(NamedTuple):
     groups: codes from 0; the columns of a group enter or leave together.
     shared: a mask of the columns whose coefficient is common to all components.
     gating: a mask of the columns on which membership may depend.
+    free_gates: those columns were found by a test, and the gates have no penalty on them.
     symmetric: the second component's slopes are minus the first's.
     joint: a column enters all components or none.
     """
@@ -33,6 +34,7 @@ class Structure(NamedTuple):
     gating: Array | None = None
     symmetric: bool = False
     joint: bool = False
+    free_gates: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Layout:
             factors[:n_components, 1:] = structure.factors
         if gated:
             assert structure.gating is not None
-            factors[n_components:, 1:] = np.where(structure.gating, 1, np.inf)
+            factors[n_components:, 1:] = np.where(structure.gating, 0 if structure.free_gates else 1, np.inf)
         factors[:, 0] = 0
         if structure.symmetric and n_components == 2:
             tied[1:], signs[1, 1:] = True, -1

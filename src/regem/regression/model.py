@@ -264,6 +264,10 @@ class RegressionMixture:
         if first < len(parameters.coef) and isinstance(self.form, Concave):
             held = self.layout.index[first:, 1:].ravel()
             quadratic.gram[held, held] += SEPARATION_PRIOR**-2
+        elif self.gated:
+            # A convex penalty holds a gate by itself, unless the gate is free of it.
+            gates = self.layout.index[self.n_components :, 1:].ravel()
+            quadratic.gram[gates, gates] += (self.layout.factors[gates] == 0) * SEPARATION_PRIOR**-2
         return quadratic
 
     def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:

@@ -43,6 +43,7 @@ class Options(NamedTuple):
     covariate_model: str = "auto"
     frequency_weights: bool = False
     random_effects: RandomChoice = NO_EFFECTS
+    finds_gates: bool = False
 
     @property
     def penalised(self) -> bool:

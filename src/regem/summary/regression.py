@@ -121,15 +121,25 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         chance = self.fitted.noise_std[k] * np.sqrt(2 * np.log(self.spreads.size) / max(self.sizes[k], 1))
         return self.fitted.family.location_scale and np.abs(self.effects[k]).sum() < chance
 
+    def _end_of(self, j: int, high: bool) -> str:
+        """'higher age', or 'smoker at 1' for a column whose variance is m·(1 - m), as that of zeros and ones is."""
+        mean = self.fitted.covariates.center[j]
+        if np.isclose(self.spreads[j] ** 2, mean * (1 - mean), atol=0):
+            return f"{self.names[j]} at {high:d}"
+        return f"{'higher' if high else 'lower'} {self.names[j]}"
+
     def _gates(self) -> Section:
-        title, (first, *others) = "What predicts the component", self.components
+        title, (first, *others) = "Who is in each subgroup", self.components
         gates = self.fitted.slopes[self.fitted.n_components :]
         odds = (gates - gates[first]) * self.spreads
         columns = leading(np.ptp(odds, axis=0), TABULATED)
         if not columns.size:
             return Section(title, "None of the gating columns passed the threshold for selection.")
-        favoured = {k: [self.names[j] for j in columns[:NAMED] if odds[:, j].argmax() == k] for k in self.components}
-        gist = [f"{self.label(k)} is likelier with higher {listed(own)}." for k, own in favoured.items() if own]
+        favoured: dict[int, list[str]] = {k: [] for k in self.components}
+        for j in columns[:NAMED]:
+            favoured[int(odds[:, j].argmax())].append(self._end_of(j, True))
+            favoured[int(odds[:, j].argmin())].append(self._end_of(j, False))
+        gist = [f"{self.label(k)} is likelier with {listed(own)}." for k, own in favoured.items() if own]
         rows = [[self.names[j], *(number(odds[k, j], True) for k in others)] for j in columns]
         table = Table(["column", *(f"component {k + 1}" for k in others)], rows)
         return Section(

@@ -52,7 +52,7 @@ def test_one_binomial_component():
 def hessian_covariance(fit, X, y, groups):
     """The slopes' covariance (2p, 2p). Ties enter as a linear map from the free parameters to all of them."""
     gates = np.r_[np.log(fit.weights_[0] / fit.weights_[1]), 0]
-    if fit.gating_features:
+    if fit.gating_coef_ is not None:
         gates = -np.diff(np.c_[fit.gating_intercept_, fit.gating_coef_[:, 0]], axis=0)[0]
     point = np.r_[fit.coef_.ravel(), fit.intercept_, np.log(fit.noise_std_), gates]
     free = np.diag(np.r_[np.tile(1 / UNITS, 2), np.ones(6)])
@@ -60,7 +60,7 @@ def hessian_covariance(fit, X, y, groups):
     ties += [(j, j + N_COLUMNS, 1) for j in fit.shared_features or []] + [(8, 9, 1)] * fit.equal_noise
     for first, second, sign in ties:
         free[:, first] += sign * free[:, second]
-    fixed = [second for _, second, _ in ties] + [8, 9] * (fit.family != "gaussian") + [11] * (not fit.gating_features)
+    fixed = [second for _, second, _ in ties] + [8, 9] * (fit.family != "gaussian") + [11] * (fit.gating_coef_ is None)
     free = np.delete(free, fixed, axis=1)
 
     def log_likelihood(step):

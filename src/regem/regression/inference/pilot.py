@@ -13,6 +13,7 @@ from regem.engine.tuning import GivenAlpha, SelfTuned
 from regem.engine.working_set import Effort
 from regem.errors import InputError
 from regem.regression.fitted import FittedRegression
+from regem.regression.gates import with_gates_on
 from regem.regression.inference.debiasing import Estimates, debias
 from regem.regression.inference.separation import with_likelihood_ratios
 from regem.regression.penalty import under_penalty
@@ -78,6 +79,8 @@ def _problem(fitted: FittedRegression, storage: Storage, rows: Block, options: O
     columns = Columns.of(storage, rows, options._replace(covariate_model="independent"))
     columns = columns._replace(design=fitted.covariates.filled(storage), covariates=fitted.covariates)
     problem = Problem.of(columns, rows, options, fitted.family)
+    if options.finds_gates:
+        problem = with_gates_on(problem, fitted.slopes[fitted.n_components :].any(axis=0))
     if fitted.random is not None:
         problem = problem.with_random_effects(fitted.random.columns)
     return problem.with_residuals_of(problem.empty_start()) if fitted.shrunk else problem

@@ -136,10 +136,7 @@ def _has_room_to_overfit(problem: Problem) -> bool:
 
 
 def _has_subgroups(problem: Problem, fit: Fit) -> bool:
-    """Gates make a curved regression on purpose, so only the criterion judges a model that has them."""
     task, optimism = problem.starting_task(fit.n_components), 0.0
-    if task.model.gated:
-        return True
     exact = Solved(task.with_model(replace(task.model, widened=False)), fit, problem.strength)
     if task.rows.groups is not None:
         # A component of a few subjects fits their own quirks, however many rows each of them has.
