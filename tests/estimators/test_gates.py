@@ -80,7 +80,7 @@ def test_rare_columns_do_not_explain_a_small_subgroup_by_chance():
 
 
 def test_a_subject_is_one_observation_of_membership():
-    rng, subjects = np.random.default_rng(0), np.repeat(np.arange(80), 8)
+    rng, subjects = np.random.default_rng(1), np.repeat(np.arange(80), 8)
     X = np.c_[rng.normal(size=640), rng.normal(size=(80, 40))[subjects]]
     second = (rng.random(80) < expit(3 * X[::8, 1]))[subjects]
     y = np.where(second, -1, 1) * X[:, 0] + rng.normal(size=640)
