@@ -21,8 +21,12 @@ def column_price(search: Search, partition: Partition | None, n_clusters: int, n
         return price
     gains = column_gains(search.sample, np.eye(n_clusters)[partition.labels])[search.pictures.varying]
     excess = gains - (n_clusters - 1)
-    is_diffuse = excess[gains <= price].sum() > excess[gains > price].sum()
-    return min(price, 2.0 * (n_clusters - 1)) if is_diffuse and _share_a_component(search.pictures) else price
+    if excess[gains <= price].sum() <= excess[gains > price].sum():
+        return price
+    # Labels that were fitted to independent columns gain up to the Marchenko–Pastur edge, n + 2·√(n·p) for each mean.
+    edge = len(partition.labels) + 2 * np.sqrt(len(partition.labels) * len(gains))
+    is_shared = (partition.is_real and excess.sum() > (n_clusters - 1) * edge) or _share_a_component(search.pictures)
+    return min(price, 2.0 * (n_clusters - 1)) if is_shared else price
 
 
 def is_credible(search: Search, partition: Partition | None, effect_sizes: Array, price: float) -> bool:

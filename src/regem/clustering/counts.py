@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from regem.arrays import Array
-from regem.data.arithmetic import dense
+from regem.data.arithmetic import column_products, dense
 from regem.data.block import Block
 from regem.data.design import WORKING_ENTRIES
 from regem.data.moments import Moments
@@ -151,22 +151,18 @@ def _normalize(block: Any, logged: bool, depths: Array) -> Any:
 
 
 def _cluster_sums(logged: bool, block: Any, members: Array, depths: Array) -> Array:
-    block = _local(block)
-    weights = sparse.csr_array(members.T) if sparse.issparse(block) else members.T
+    """Over each cluster's observed entries: the sums of x, of the counts and of x > 0, the weight and the depth."""
+    block, origin = _local(block), np.zeros(block.shape[1])
 
-    def sums(part: Any, by: Any = weights) -> Array:
-        return dense(by @ part)
+    def sums(function: Callable[[Array], Array], weights: Array = members) -> Array:
+        return column_products(_mapped(block, function), np.ascontiguousarray(weights.T), origin, False)
 
-    sizes = [np.outer(total, np.ones(block.shape[1])) for total in (members.sum(axis=0), depths @ members)]
-    if np.isnan(block.sum()):
-        missing = _mapped(block, lambda x: np.isnan(x).astype(np.float32))
-        sizes, block = (
-            [sizes[0] - sums(missing), sizes[1] - sums(missing, weights * depths)],
-            _mapped(block, np.nan_to_num),
-        )
-    given = sums(block)
-    counts = sums(_mapped(block, np.expm1)) if logged else given
-    return np.array([given, counts, sums(_mapped(block, np.sign)), *sizes])
+    exposures = [members, members * depths[:, None]]
+    sizes = [weights.sum(axis=0)[:, None] + origin for weights in exposures]
+    if np.isnan((block.data if sparse.issparse(block) else block).sum()):
+        sizes = [size - sums(lambda x: np.isnan(x) * 1.0, own) for size, own in zip(sizes, exposures, strict=True)]
+    given = sums(np.asarray)
+    return np.array([given, sums(np.expm1) if logged else given, sums(lambda x: (x > 0).astype(np.float32)), *sizes])
 
 
 class _Normalized(Storage):

@@ -11,6 +11,29 @@ from regem.clustering.model import RIDGE, ClusterSums, SparseClusters, assigned_
 from regem.data.block import Block
 from regem.solvers.quadratic import Surrogate
 
+# Left to itself, the fit tries a full covariance for fewer selected columns than this.
+MOST_CORRELATED = 50
+
+
+def spreads_differ(values: Array, shares: Array, full: bool) -> bool:
+    """Whether separate variances of standardised `values` (n, m), or covariances, gain Akaike's price over one.
+
+    This is Box's test from the memberships `shares` (n, K). It is a quick check before the cost of a fit.
+    """
+    (n_rows, n_columns), sizes = values.shape, shares.sum(axis=0) + RIDGE
+    # A full covariance is tried only where it has at most two parameters a row, and is cheap.
+    if not n_columns or (full and not 1 < n_columns < min(2 * np.sqrt(n_rows), MOST_CORRELATED)):
+        return False
+    means = shares.T @ values / sizes[:, None]
+    if full:
+        covariances = np.array([(values.T * own) @ values for own in shares.T]) / sizes[:, None, None]
+        covariances += 1e-3 * np.eye(n_columns) - means[:, None] * means[..., None]
+        separate, pooled = (np.linalg.slogdet(c)[1] for c in (covariances, np.average(covariances, 0, sizes)))
+    else:
+        variances = shares.T @ values**2 / sizes[:, None] - means**2 + 1e-3
+        separate, pooled = (np.log(v).sum(axis=-1) for v in (variances, np.average(variances, 0, sizes)))
+    return bool(sizes @ (pooled - separate) > (len(sizes) - 1) * n_columns * (n_columns + 1 if full else 2))
+
 
 class CovarianceSums(NamedTuple):
     """The sums for the means, and for each cluster those of its rows' deviations d from its last mean."""

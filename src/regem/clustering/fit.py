@@ -9,14 +9,15 @@ from regem.arrays import Array
 from regem.clustering import corroboration
 from regem.clustering.calibration import reliability
 from regem.clustering.counts import CountSummary, summarize_counts
+from regem.clustering.covariances import spreads_differ
 from regem.clustering.density import Clusters
 from regem.clustering.fitted import FittedClusters, first_equal
 from regem.clustering.groupings import MOST_CLUSTERS, Finding, find_clusters, finer_grouping, other_grouping
 from regem.clustering.mixture import Mixture, in_order
 from regem.clustering.options import OWN_COVARIANCES, ClusterOptions
 from regem.clustering.pictures import shares_a_unit
-from regem.clustering.sample import Sample, average_groups, draw_sample
-from regem.clustering.search import Search
+from regem.clustering.sample import Sample, average_groups, draw_sample, replicate_codes
+from regem.clustering.search import Partition, Search
 from regem.clustering.start import complete_start, has_one_variance
 from regem.clustering.table import Table, read_table
 from regem.clustering.task import ClusterTask, Solution
@@ -36,7 +37,11 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
     rng = np.random.default_rng(0)
     sample = draw_sample(table, options.standardize is not True, options.weighting is not Weighting.RELATIVE, rng)
     own_units = _has_own_units(table, sample, options.standardize)
-    units = np.unique(given.groups[sample.rows], return_inverse=True)[1] if given.groups is not None else None
+    if given.groups is None:
+        units = replicate_codes(sample, max(MOST_CLUSTERS, 2 * (options.n_clusters or 0))) if self_tuned else None
+        rows_each = 1 if units is None else units.size / (units.max() + 1)
+    else:
+        units, rows_each = np.unique(given.groups[sample.rows], return_inverse=True)[1], 1
     searched = sample if units is None else average_groups(sample, units)
     search = Search(searched, options.n_clusters or MOST_CLUSTERS, own_units, options.n_starts, rng)
     finding, rivals = Finding(None, []), list[Array]()
@@ -49,7 +54,7 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
             shares[sample.rows, labels if units is None else labels[units]] = 1
 
     price = corroboration.column_price(search, finding.partition, memberships.shape[1], storage.shape[1])
-    strength = math.sqrt(price / table.rows.total_weight) if options.strength is None else options.strength
+    strength = math.sqrt(price * rows_each / table.rows.total_weight) if options.strength is None else options.strength
     starts = [complete_start(sample, memberships, table.numeric, options.n_factors, strength)]
     n_factors = starts[0].factor_scores.shape[1]
     if options.categories:  # Their own likelihood judges categories better than the pictures do.
@@ -64,7 +69,14 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
     if self_tuned and not corroboration.is_credible(search, finding.partition, solution.clusters.effect_sizes, price):
         logger.info("No column tells the clusters apart better than chance would.")
         solution = task.without_selection().fit(starts[:1])
-    solution, covariance_type = _with_covariances(task, solution, rivals, options, covariance_type)
+    if covariance_type in OWN_COVARIANCES:
+        found = task.with_own_covariances(solution, rivals, covariance_type == "full", forced=True)
+        solution, covariance_type = (solution, "diag") if found is None else (found[0], covariance_type)
+    elif options.covariance_type is None and options.n_factors is None and not table.covariates.size:
+        own = _better_covariances(
+            task, sample, solution, [memberships, *rivals], finding.partition if units is None else None
+        )
+        solution, covariance_type = own or (solution, covariance_type)
 
     clusters, design = in_order(solution.clusters), task.design
     mixture = Mixture(
@@ -75,7 +87,7 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
         table.covariate_means,
         options.robust,
     )
-    terms = mixture.log_densities(design.storage, design.has_holes, table.covariates, table.depths)
+    terms = mixture.log_densities(design, table.covariates, table.depths)
     if self_tuned:
         log_joint = terms[:-1, sample.rows] + np.log(clusters.weights)[:, None]
         mixture = mixture._replace(reliability=reliability(clusters, sample, log_joint))
@@ -114,19 +126,24 @@ def _has_own_units(table: Table, sample: Sample, standardize: bool | None) -> bo
     return table.depths is not None or (not table.reading.categories and shares_a_unit(sample))
 
 
-def _with_covariances(
-    task: ClusterTask, shared: Solution, rivals: list[Array], options: ClusterOptions, covariance_type: str
-) -> tuple[Solution, str]:
-    """The fit with the covariances that were asked for, or else with those that BIC prefers, and their name."""
-    if covariance_type in OWN_COVARIANCES:
-        found = task.with_own_covariances(shared, rivals, covariance_type == "full", forced=True)
-        return (shared, "diag") if found is None else (found[0], covariance_type)
-    fits = {covariance_type: (shared, 0.0)}
-    if options.covariance_type is None and options.n_factors is None and not task.model.n_covariates:
-        tried = {name: task.with_own_covariances(shared, rivals, name == "full", False) for name in OWN_COVARIANCES}
-        fits |= {name: found for name, found in tried.items() if found is not None}
-    best = max(fits, key=lambda name: fits[name][1])
-    return fits[best][0], best
+def _better_covariances(
+    task: ClusterTask, sample: Sample, shared: Solution, starts: list[Array], partition: Partition | None
+) -> tuple[Solution, str] | None:
+    """The fit with a covariance for each cluster that BIC prefers to the shared one, if any, and the name of its kind.
+
+    A cluster with a wide covariance of its own gains likelihood by taking the long tails of the others. That is no
+    reason to give up clusters with valleys between them for ones with none.
+    """
+    markers = sample.values[:, (shared.clusters.effect_sizes * task.model.floor)[sample.columns] > 0]
+    best, best_gain = None, 0.0
+    for name in OWN_COVARIANCES:
+        if spreads_differ(markers, starts[0][sample.rows], name == "full"):
+            found = task.with_own_covariances(shared, starts[1:], name == "full", forced=False)
+            if found is None or found[1] <= best_gain:
+                continue
+            if partition is None or partition.keeps_valleys(task.labels(found[0])[sample.rows]):
+                best, best_gain = (found[0], name), found[1]
+    return best
 
 
 def _count_summary(

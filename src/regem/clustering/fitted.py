@@ -11,6 +11,7 @@ from regem.clustering.mixture import Assignment, Mixture
 from regem.clustering.options import Levels
 from regem.clustering.table import Reading
 from regem.data.block import Block
+from regem.data.design import Design
 from regem.data.moments import require_finite
 from regem.data.storage import Storage
 from regem.engine.evidence import Weighting
@@ -86,7 +87,8 @@ class FittedClusters(Fitted):
             storage, depths = self.reading.depth.read(storage)
             rows = rows._replace(covariates=np.c_[rows.covariates, depth_covariates(depths)])
         assert rows.covariates is not None
-        terms = self.mixture.log_densities(self.reading.expanded(storage), has_missing, rows.covariates, depths)
+        design = Design(self.reading.expanded(storage), self.mixture.center, self.mixture.scale, has_missing)
+        terms = self.mixture.log_densities(design, rows.covariates, depths)
         return self.mixture.assign(terms, rows, depths)
 
     def draw(self, n_rows: int, covariates: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:

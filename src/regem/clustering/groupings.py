@@ -1,5 +1,6 @@
 """What the search makes of a table: the number of clusters, smaller clusters within them, and unrelated ones."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,17 +8,16 @@ from scipy.special import logsumexp
 
 from regem.arrays import Array
 from regem.clustering.fitted import Grouping
-from regem.clustering.model import entry_price
+from regem.clustering.model import entry_price, likelihood_gain
 from regem.clustering.pictures import WIDTHS
 from regem.clustering.sample import SMALLEST_CLUSTER, Sample
-from regem.clustering.search import CERTAIN_VALLEY, CLEAR_VALLEY, Partition, Search
-from regem.clustering.start import column_gains, separation
+from regem.clustering.search import CERTAIN_VALLEY, CLEAR_VALLEY, Partition, Search, chance_gain
+from regem.clustering.start import separation
 from regem.clustering.table import Table
 from regem.engine.agreement import adjusted_rand_index
 
 MOST_CLUSTERS = 20
-# Too few clusters can hide a valley by lumping several together, so the count goes on past this many failures.
-PATIENCE = 5
+# EM may try this many starts beside the best.
 MOST_RIVALS = 6
 # Two partitions are unrelated below the first adjusted Rand index, and the same start for EM above the second.
 AGREEMENT = (0.1, 0.7)
@@ -42,8 +42,7 @@ class Finding(NamedTuple):
     def table(self, sample: Sample, n_columns: int) -> dict[str, Array]:
         """One entry for each number of clusters that was tried."""
         labellings = [np.zeros(len(sample.values), dtype=np.intp), *(partition.labels for partition in self.tried)]
-        fits = np.array([_plain_fit(sample, labels, n_columns) for labels in labellings])
-        log_likelihood, n_parameters, entropy = fits.T
+        log_likelihood, n_parameters, entropy = np.array(list(_plain_fits(sample, labellings, n_columns))).T
         distinct = [self.partition is not None and (p is self.partition or p.valley > CLEAR_VALLEY) for p in self.tried]
         bic = np.log(len(sample.values)) * n_parameters - 2 * log_likelihood
         return {
@@ -77,12 +76,8 @@ def count_clusters(search: Search) -> Finding:
     Clusters that are real but overlap leave no valley, and then the partition that is most surely real is taken.
     """
     tried: list[Partition] = []
-    last_valley = 1
-    for n_clusters in range(2, MOST_CLUSTERS + 1):
-        if n_clusters > last_valley + PATIENCE or (partition := search.best(n_clusters)) is None:
-            break
-        tried.append(partition)
-        last_valley = n_clusters if partition.valley > CLEAR_VALLEY else last_valley
+    while len(tried) + 1 < MOST_CLUSTERS and not _is_spent(tried) and (found := search.best(len(tried) + 2)):
+        tried.append(found)
     if not any(partition.is_real for partition in tried):
         further = [search.further(partition.n_clusters) for partition in tried]
         if not any(further):
@@ -90,6 +85,17 @@ def count_clusters(search: Search) -> Finding:
         tried = [found or partition for found, partition in zip(further, tried, strict=True)]
     distinct = [partition for partition in tried if partition.valley > CLEAR_VALLEY]
     return Finding(distinct[-1] if distinct else max(tried, key=lambda partition: partition.excess), tried)
+
+
+def _is_spent(tried: list[Partition]) -> bool:
+    """Whether the last two clusters added no more gain than chance gives for their means.
+
+    A missing valley is no reason to stop, since too few clusters can hide theirs by lumping several together.
+    """
+    if len(tried) < 3:
+        return False
+    chance = 2 * chance_gain(*tried[-1].raw[0].coordinates.shape)[0]
+    return max(partition.gain for partition in tried[-2:]) < max(partition.gain for partition in tried[:-2]) + chance
 
 
 def other_grouping(search: Search, table: Table, labels: Array) -> Grouping | None:
@@ -132,24 +138,29 @@ def _on_all_rows(table: Table, sample: Sample, rows: Array, split: Array) -> Gro
     return Grouping(larger_first, np.array([*dict.fromkeys(table.reading.owners[columns])]))
 
 
-def _plain_fit(sample: Sample, labels: Array, n_columns: int) -> tuple[float, int, float]:
-    """The log-likelihood, parameters and entropy of one EM step from the labels, with independent normal columns.
+def _plain_fits(sample: Sample, labellings: list[Array], n_columns: int) -> Iterator[tuple[float, int, float]]:
+    """For each labelling, the log-likelihood, parameters and entropy of one EM step, with independent normal columns.
 
     The entropy is on the usual scale, where 1 means that every row is sure of its cluster.
     """
-    members, varies = np.eye(labels.max() + 1)[labels], sample.spread > 0
-    n_rows, n_clusters = members.shape
-    selected = column_gains(sample, members) > entry_price(n_clusters - 1, n_columns)
-    means, between = separation(sample, members)
-    variances = np.maximum(1 - between * selected, sample.floor)
-    slopes = means * selected / variances
-    joint = (
-        sample.values @ slopes.T.astype(np.float32) - (slopes * means).sum(axis=1) / 2 + np.log(members.mean(axis=0))
-    )
-    totals = logsumexp(joint, axis=1, keepdims=True)
-    constant = (1 / variances + np.log(2 * np.pi * variances))[varies].sum() / 2 + np.log(sample.spread[varies]).sum()
-    entropy = 1 + (np.exp(joint - totals) * (joint - totals)).sum() / (n_rows * np.log(max(n_clusters, 2)))
-    return totals.sum() - n_rows * constant, 2 * varies.sum() + (n_clusters - 1) * (selected.sum() + 1), entropy
+    members = [np.eye(labels.max() + 1, dtype=np.float32)[labels] for labels in labellings]
+    ends, varies, n_rows = np.cumsum([own.shape[1] for own in members]), sample.spread > 0, len(sample.values)
+    for own, means in zip(members, np.split(separation(sample, np.hstack(members))[0], ends[:-1]), strict=True):
+        shares, n_clusters = own.mean(axis=0), own.shape[1]
+        between = shares @ means**2
+        selected = n_rows * likelihood_gain(between, varies * 1.0, sample.floor) > entry_price(
+            n_clusters - 1, n_columns
+        )
+        variances = np.maximum(1 - between * selected, sample.floor)
+        slopes = (means / variances)[:, selected].astype(np.float32)
+        offsets = np.log(shares) - (slopes * means[:, selected]).sum(axis=1) / 2
+        joint = (sample.values.compress(selected, axis=1) @ slopes.T + offsets).astype(float)
+        totals = logsumexp(joint, axis=1, keepdims=True)
+        constant = (1 / variances + np.log(2 * np.pi * variances))[varies].sum() / 2 + np.log(
+            sample.spread[varies]
+        ).sum()
+        entropy = 1 + (np.exp(joint - totals) * (joint - totals)).sum() / (n_rows * np.log(max(n_clusters, 2)))
+        yield totals.sum() - n_rows * constant, 2 * varies.sum() + (n_clusters - 1) * (selected.sum() + 1), entropy
 
 
 def _agreement(first: Array, second: Array) -> float:

@@ -14,10 +14,16 @@ SEED_DRAWS = 3
 
 def k_means(points: Array, n_clusters: int, n_starts: int, rng: np.random.Generator) -> Array:
     """The labels of the best of `n_starts` runs of Lloyd's algorithm from greedy k-means++ seeds."""
+    labels, inertias = k_means_runs(points, n_clusters, n_starts, rng)
+    return labels[inertias.argmin()]
+
+
+def k_means_runs(points: Array, n_clusters: int, n_starts: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The labels (`n_starts`, n) and the sum of squares of every run."""
     draws = rng.random((n_starts, n_clusters, SEED_DRAWS))
     labels, inertias = np.zeros((n_starts, len(points)), dtype=np.int64), np.empty(n_starts)
     _lloyd(np.array(points.T, dtype=np.float32, order="C"), draws, labels, inertias)
-    return labels[inertias.argmin()]
+    return labels, inertias
 
 
 # These are plain loops over arrays of few types, since every NumPy function in them would add to the first compilation.

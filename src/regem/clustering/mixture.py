@@ -9,7 +9,6 @@ from regem.clustering.categories import Categories
 from regem.clustering.density import Clusters, Evaluation, evaluate, evaluate_block, observed_totals
 from regem.data.block import Block
 from regem.data.design import Design
-from regem.data.storage import Storage
 from regem.engine.responsibilities import posterior, responsibilities
 
 
@@ -48,9 +47,11 @@ class Mixture(NamedTuple):
         variances[:, self.categories.columns] = np.abs(shares * (1 - shares))
         return np.sqrt(clusters.weights @ variances) * self.scale
 
-    def log_densities(self, storage: Storage, has_missing: bool, covariates: Array, depths: Array | None) -> Array:
-        """Of shape (K + 1, n): under each cluster, and last as an outlier. A row with no counts gets 0 for all."""
-        design = Design(storage, self.center, self.scale)
+    def log_densities(self, design: Design, covariates: Array, depths: Array | None) -> Array:
+        """Of shape (K + 1, n): under each cluster, and last as an outlier. A row with no counts gets 0 for all.
+
+        The design has the mixture's `center` and `scale`.
+        """
         log_scale = np.log(np.where(self.clusters.variances[0] > 0, self.scale, 1))[None]
 
         def densities(terms: Evaluation, observed: Array | None) -> Array:
@@ -61,7 +62,7 @@ class Mixture(NamedTuple):
             return densities(terms, entries.observed)
 
         covariates = covariates - self.covariate_means
-        if has_missing:
+        if design.has_holes:
             terms = np.hstack(list(design.stream(Block(covariates=covariates)).map(of_block)))
         else:
             terms = densities(evaluate(self.clusters, self.categories, design, None, covariates), None)

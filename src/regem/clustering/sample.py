@@ -11,6 +11,7 @@ from regem.clustering.categories import Categories
 from regem.clustering.counts import DEPTH_TERMS
 from regem.clustering.table import Table
 from regem.data.design import Design
+from regem.engine.replicates import MOST_COLUMNS, nearest_rows
 
 # The sample holds at most this many entries (16 MB), and gives up columns before it has fewer than the fewest rows.
 SAMPLE_ENTRIES = 2**22
@@ -54,7 +55,9 @@ def draw_sample(table: Table, prefer_wide: bool, frequencies: bool, rng: np.rand
     as its weight says.
     """
     design, known = table.design, table.covariates
-    rows, columns = _positions(design, table.rows.row_weights, prefer_wide, frequencies, rng)
+    # Most columns of counts are nearly all zeros, so half as many entries hold all that vary.
+    entries = SAMPLE_ENTRIES // (1 if table.depths is None else 2)
+    rows, columns = _positions(design, table.rows.row_weights, entries, prefer_wide, frequencies, rng)
     values = design.take(rows, None if len(columns) == design.shape[1] else columns)
     _make_cumulative(values, table.categories.on(columns))
     sample, missing = _cleaned(design, values, rows, columns)
@@ -62,6 +65,26 @@ def draw_sample(table: Table, prefer_wide: bool, frequencies: bool, rng: np.rand
     if known.size:
         sample = _with_values(sample._replace(covariates=known), _residuals(sample.values.copy(), known, missing))
     return _without_depth(sample, depth) if depth.size else sample
+
+
+def replicate_codes(sample: Sample, fewest: int) -> Array | None:
+    """A code from 0 for each set of rows that are near copies, if nearly all rows have some and the sets are many.
+
+    Up to `fewest` such sets could be the clusters. More are repeated measurements of the things to be clustered.
+    """
+    varying, n_rows = np.flatnonzero(sample.spread), len(sample.values)
+    if n_rows <= 2 * fewest or not varying.size:
+        return None
+    points = sample.values.take(varying[:: -(-varying.size // MOST_COLUMNS)], axis=1)
+    for rows in (np.arange(n_rows)[:: n_rows // fewest], np.arange(n_rows)):
+        nearest, sizes = nearest_rows(points, rows)
+        if np.mean(sizes > 1) < 1 - 2 * MOST_OUTLIERS:
+            return None
+    firsts = np.where(np.arange(nearest.shape[1]) < sizes[:, None], nearest, n_rows).min(axis=1)
+    codes = np.unique(firsts, return_inverse=True)[1]
+    # In few dimensions a row often has a near neighbour by chance, but the two then seldom agree on their set.
+    agree = np.mean(np.bincount(codes)[codes] == sizes)
+    return codes if codes.max() >= fewest and agree >= 1 - MOST_OUTLIERS else None
 
 
 def average_groups(sample: Sample, codes: Array) -> Sample:
@@ -142,10 +165,10 @@ def _with_values(sample: Sample, values: Array) -> Sample:
 
 
 def _positions(
-    design: Design, weights: Array, prefer_wide: bool, frequencies: bool, rng: np.random.Generator
+    design: Design, weights: Array, entries: int, prefer_wide: bool, frequencies: bool, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     columns = np.flatnonzero(design.scale) if design.scale.any() else np.arange(1)
-    most, total = int(np.clip(SAMPLE_ENTRIES // len(columns), *SAMPLE_ROWS)), weights.sum()
+    most, total = int(np.clip(entries // len(columns), *SAMPLE_ROWS)), weights.sum()
     if frequencies:
         n_rows = int(np.clip(round(total), 2, most))
         rows = np.searchsorted(np.cumsum(weights), (np.arange(n_rows) + rng.random(n_rows)) * (total / n_rows))
@@ -154,7 +177,7 @@ def _positions(
         rows = np.flatnonzero(rng.random(len(weights)) * total < 4 * weights * np.count_nonzero(weights))
         if len(rows) > most:
             rows = np.sort(rng.choice(rows, most, replace=False, p=weights[rows] / weights[rows].sum()))
-    n_columns = SAMPLE_ENTRIES // len(rows)
+    n_columns = entries // len(rows)
     if len(columns) > n_columns:
         order = np.argsort(-design.scale[columns], kind="stable") if prefer_wide else rng.permutation(len(columns))
         columns = np.sort(columns[order[:n_columns]])

@@ -5,15 +5,15 @@ pictures of it. Each picture proposes a few partitions, and every picture then s
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
 from regem.arrays import Array
-from regem.clustering.k_means import k_means
-from regem.clustering.partitions import CUT_SHARE, Summary, climb, different, gains, smallest_sizes
+from regem.clustering.k_means import k_means, k_means_runs
+from regem.clustering.partitions import CUT_SHARE, Summary, climb, different, gains
 from regem.clustering.pictures import Picture, Pictures, Points
 from regem.clustering.sample import SMALLEST_CLUSTER, Sample
 from regem.clustering.valleys import weakest_valley
@@ -22,6 +22,8 @@ from regem.clustering.valleys import weakest_valley
 SPARE_AXES = 4
 # A picture's raw columns count this much beside their normal scores: enough to show clusters that lie in one column.
 RAW_WEIGHT = 0.25
+# A partition is judged in this many pictures, those that show it best.
+JUDGING_PICTURES = 3
 # The evidence for a valley at which two clusters count as distinct, once the table is known to have clusters.
 CLEAR_VALLEY = 3.0
 # The evidence for a valley that shows by itself that the table has clusters. A search of one population stays below it.
@@ -35,7 +37,8 @@ class Partition:
     """The best of the partitions that some pictures proposed, and what speaks for it."""
 
     proposals: Array  # (m, n) best first
-    raw: list[Points]
+    gain: float  # in the picture that shows it best
+    raw: list[Points]  # the pictures that show it best
     normal: list[Points]
     covariates: Array  # (n, c) known causes, which are no evidence of clusters
 
@@ -51,6 +54,10 @@ class Partition:
     def is_real(self) -> bool:
         """Whether it shows that the rows are not one population. Some of its clusters may still be mere cuts."""
         return self.valley > CERTAIN_VALLEY or self.excess > 0
+
+    def keeps_valleys(self, labels: Array) -> bool:
+        """False if this partition has clear valleys, and the other `labels` of its rows lose one altogether."""
+        return self.valley <= CLEAR_VALLEY or replace(self, proposals=labels[None]).valley > 0
 
     @cached_property
     def valley(self) -> float:
@@ -104,13 +111,13 @@ def best_partition(
         lengths = np.maximum(np.linalg.norm(points.coordinates, axis=1, keepdims=True), 1e-12)
         spaces = [points.coordinates[:, : n_clusters - 1], points.coordinates / lengths, whitened]
         starts = [k_means(space, n_clusters, n_starts, rng) for space in spaces]
-        starts += [k_means(whitened, n_clusters, 1, rng) for _ in range(n_more)]
-        found.append(climb(whitened, np.array(starts), n_clusters))
-    labels = np.concatenate(found)
-    smallest = smallest_sizes(labels, n_clusters)
+        found.append(
+            climb(whitened, np.vstack([*starts, k_means_runs(whitened, n_clusters, n_more, rng)[0]]), n_clusters)
+        )
+    labels, smallest = different(np.concatenate(found), n_clusters)
     if not smallest.any():
         return None
-    labels = different(labels[smallest >= min(SMALLEST_CLUSTER, smallest.max())])
+    labels = labels[smallest >= min(SMALLEST_CLUSTER, smallest.max())]
     scores = gains(views, labels, n_clusters)
     # A picture that does not show a partition says nothing against it, since it may lack the markers. So a
     # picture's scores count as equal below half of what chance gives the best partition.
@@ -118,7 +125,14 @@ def best_partition(
     chance = np.array([chance_gain(len(points), points.shape[1] * (n_clusters - 1))[0] for points in views])
     shown = np.average(np.maximum(scores, chance[:, None] / 2), axis=0, weights=weights)
     order = np.lexsort((-np.average(scores, axis=0, weights=weights), -shown))
-    return Partition(labels[order], raw, normal, covariates)
+    clearest = np.argsort(chance - scores[:, order[0]], kind="stable")
+    return Partition(
+        labels[order],
+        float(scores[:, order[0]].max()),
+        [raw[at] for at in clearest if at < len(raw)][:JUDGING_PICTURES],
+        [normal[at - len(raw)] for at in clearest if at >= len(raw)][:JUDGING_PICTURES],
+        covariates,
+    )
 
 
 class Search:
@@ -149,10 +163,12 @@ class Search:
             means = members.T @ coordinates / np.maximum(members.sum(axis=0), 1)[:, None]
             return points.principal(coordinates - members @ means)
 
-        pictures = [Picture(picture.columns, left(picture.raw), None) for picture in self.pictures.usual]
+        pictures = [Picture(picture.columns, left(picture.raw), None) for picture in self.pictures.usual[::-2]]
         pictures = [picture for picture in pictures if picture.raw.axes.size]
         found = best_partition(pictures, self.sample.covariates[rows], 2, 1, self.rng)
-        return found.labels if found is not None and found.valley > CERTAIN_VALLEY else None
+        # The valley costs far more than the gain, and there is none where the gain is no more than chance's.
+        is_promising = found is not None and found.gain > chance_gain(len(members), found.raw[0].axes.shape[1])[0]
+        return found.labels if found is not None and is_promising and found.valley > CERTAIN_VALLEY else None
 
 
 def chance_gain(n_rows: int, n_means: int) -> tuple[float, float]:

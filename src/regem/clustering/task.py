@@ -104,6 +104,12 @@ class ClusterTask(NamedTuple):
         columns, last = run_on_working_sets(run, revise, columns, firsts[0], schedule, effort)
         return Solution(whole[0], last, columns)
 
+    def labels(self, solution: Solution) -> Array:
+        """Each row's likeliest cluster by the working set."""
+        model, source = self.model.on(solution.columns), self.design.restrict(self.rows, solution.columns)
+        parts = source.map(lambda block: model.weigh(solution.run.parameters, block)[2].units.argmax(axis=0))
+        return np.concatenate(list(parts))
+
     def without_selection(self) -> "ClusterTask":
         return self._replace(model=replace(self.model, selects=False))
 
@@ -124,10 +130,7 @@ class ClusterTask(NamedTuple):
         n_numeric = np.count_nonzero(model.shared.floor)
         n_shared = min(n_numeric * (working.loadings.shape[1] + 1), n_numeric * (n_numeric + 3) // 2)
         n_more = model.n_parameters(n_clusters) - n_shared
-        # A full covariance is tried only where it has at most two parameters a row, and is cheap.
-        if not n_numeric or (
-            not forced and full and not 1 < n_numeric**2 < 4 * min(self.rows.total_weight, WORKING_COLUMNS[1] * 2)
-        ):
+        if not n_numeric:
             return None
         if full and n_numeric > WORKING_COLUMNS[1] // 2:
             limit = f" is for at most {WORKING_COLUMNS[1] // 2} selected columns, and {n_numeric} or more are selected."

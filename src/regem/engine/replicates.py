@@ -37,19 +37,19 @@ def replicate_groups(storage: Storage, rows: Block) -> Array | None:
     points = ((points - points.mean(axis=0)) / np.where(points.any(axis=0), points.std(axis=0), 1)).astype(np.float32)
 
     probes = np.unique(np.linspace(0, used.size - 1, PROBES).astype(np.intp))
-    nearest, sizes = _neighbours(points, probes)
+    nearest, sizes = nearest_rows(points, probes)
     differs = (y[nearest] != y[probes, None])[sizes > 1]
     sizes = sizes[sizes > 1]
     if differs[np.arange(sizes.size), sizes].sum() < EVIDENCE * (1 + differs[np.arange(sizes.size), sizes - 1].sum()):
         return None
     codes = np.arange(rows.n_rows)
-    nearest, sizes = _neighbours(points, np.arange(used.size))
+    nearest, sizes = nearest_rows(points, np.arange(used.size))
     replicates = (np.arange(nearest.shape[1]) < sizes[:, None]) & (y[nearest] == y[:, None])
     codes[used] = used[np.where(replicates, nearest, np.arange(used.size)[:, None]).min(axis=1)]
     return np.unique(codes, return_inverse=True)[1]
 
 
-def _neighbours(points: Array, rows: Array) -> tuple[Array, Array]:
+def nearest_rows(points: Array, rows: Array) -> tuple[Array, Array]:
     """The nearest points to each of some rows, itself first, and how many of them lie before the widest gap.
 
     That number is 1 if no gap is wide enough. Equal points, which are copies or equal by chance, make no gap.
