@@ -37,7 +37,7 @@ default="gaussian"
     equal_noise : bool, default=False
         One noise level for all components.
     shared_features : list of names or positions, optional
-        Columns whose coefficient is common to all components.
+        Columns whose coefficient is common to all components. A self-tuned fit finds the others that are.
     gating_features : "auto", None, or a list of names or positions, default="auto"
         Columns on which membership may depend, through a multinomial model. "auto" finds them, and takes none if
         `penalty` is None or `alpha` is a number. None has no gates.
@@ -85,6 +85,8 @@ default="gaussian"
         The gates: π(x) is the softmax of ``gating_intercept_ + gating_coef_ @ x``. None if there are no gates.
     support_ : boolean array of shape (n_features,)
         The columns that a component or a gate uses.
+    shared_ : boolean array of shape (n_features,)
+        The columns whose coefficient is common to all components, whether named or found.
     random_covariance_ : array of shape (q, q) or None
         The covariance of the subjects' intercepts at x = 0 and their random slopes, in the units of X and y.
     random_features_ : array of shape (q - 1,) or None
@@ -253,6 +255,7 @@ default="gaussian"
         own, gates = slice(fitted.n_components), slice(fitted.n_components, None)
         return super()._attributes(fitted) | {
             "coef": fitted.slopes[own],
+            "shared": fitted.shared,
             "gating_coef": fitted.slopes[gates] if fitted.gated else None,
             "gating_intercept": fitted.intercepts[gates] if fitted.gated else None,
         }

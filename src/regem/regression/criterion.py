@@ -60,9 +60,12 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
     first = np.unique(selection[layout.index][chosen], return_index=True)[1]
     sizes = np.bincount(np.nonzero(chosen)[0][first])
     # Components often use the same columns. Naming those once, and then who uses each, may be the shorter account.
-    used = np.count_nonzero(chosen.any(axis=0))
-    together = _log_choices(n_candidates, np.array([used])) + used * math.log(2.0 ** len(chosen) - 1)
-    search = min(_log_choices(n_candidates, sizes), together)
+    used, common = (
+        np.count_nonzero(chosen.any(axis=0)),
+        np.count_nonzero(chosen[0, 1:][np.searchsorted(fit.columns, fit.common)]),
+    )
+    together = _log_choices(n_candidates, np.array([used])) + (used - common) * math.log(2.0 ** len(chosen) - 1)
+    search = min(_log_choices(n_candidates, sizes), together) + math.log(math.comb(used, common))
     charge = n_parameters * math.log(max(task.rows.total_weight, 2)) / 2 + search + covariance_charge(fit)
     return float(fit.statistics.log_likelihood - charge)
 

@@ -40,7 +40,8 @@ def better_family(problems: list[Problem], problem: Problem, start: Start) -> tu
         if other.family == problem.family:
             other, begun = problem, start
         elif other.family.most_components(other.rows) >= n_components:
-            other = replace(other, skewed_factors=problem.skewed_factors).with_random_effects(problem.random_slopes)
+            other = replace(other, skewed_factors=problem.skewed_factors, tied=problem.tied)
+            other = other.with_random_effects(problem.random_slopes)
             begun = Search.of(other, n_components).from_responsibilities(
                 other.empty_start().on(start.support), responsibilities
             )

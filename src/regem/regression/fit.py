@@ -22,6 +22,7 @@ from regem.regression.penalty import under_penalty
 from regem.regression.problem import Columns, Options, Problem
 from regem.regression.search.cold import cold_start
 from regem.regression.search.given import GivenStart, start_from
+from regem.regression.search.ties import with_common_effects, with_ties_of
 from regem.regression.task import Solved, Start
 
 logger = logging.getLogger(__name__)
@@ -52,7 +53,9 @@ def fit_regression(
     start = None if init is None else start_from(problem, single, init)
     if start is None or _has_twins(problem, start):
         start, selection = cold_start(problem, single, n_components, generator)
-    problem, start = better_family(problems, *effects_of_mixture(problem, start))
+    else:
+        start = with_common_effects(problem, start)
+    problem, start = better_family(problems, *effects_of_mixture(with_ties_of(problem, start), start))
     problem, start = find_gates(problem, start)
     _warn_if_unidentified(problem, n_components)
 

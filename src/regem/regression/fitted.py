@@ -41,7 +41,15 @@ class FittedRegression(FittedMixture):
 
     covariates: Covariates
     near_miss: NearMiss | None = None
+    named_shared: Array | None = None
     compared: tuple[str, ...] = ()
+
+    @property
+    def shared(self) -> Array:
+        """A mask of the columns that the user named as common, or that several components have one nonzero slope in."""
+        slopes = self.slopes[np.unique(self.originals)]
+        found = (slopes == slopes[0]).all(axis=0) & (slopes[0] != 0) & (len(slopes) > 1)
+        return found if self.named_shared is None else found | self.named_shared
 
     def predictive(self, storage: Storage, rows: Block) -> Predictive:
         if not require_finite(storage, allow_nan=True):
@@ -109,6 +117,7 @@ def in_users_units(
         background=background and background._replace(center=background.center + problem.shift),
         random=None if root is None else RandomEffects.of(design, problem.random_slopes, root / unit),
         covariates=problem.columns.covariates,
+        named_shared=options.structure.shared,
         near_miss=_near_miss(solved, unit) if weights.size == 1 and not slopes.any() else None,
         history=History(fit.run.stop, np.array(fit.run.strengths), np.array(fit.run.log_likelihoods)),
         selection=selection,

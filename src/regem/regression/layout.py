@@ -89,10 +89,33 @@ class Layout:
     def on(self, columns: Array) -> "Layout":
         """The layout of the intercept and the given columns."""
         kept = np.concatenate(([0], columns + 1))
-        index = self.index[:, kept]
+        return self._of_entries(self.index[:, kept], self.signs.take(kept, axis=1))
+
+    def tying(self, columns: Array, n_components: int) -> "Layout":
+        """The layout in which all components take the first one's coefficients of the given columns."""
+        index = self.index.copy()
+        index[:n_components, columns + 1] = index[0, columns + 1]
+        return self._of_entries(index, self.signs)
+
+    def with_common_part(self, n_components: int) -> "Layout":
+        """The layout of β_k = β_common + δ_k, on a table that has every column twice: first for β_common, then for δ.
+
+        The gates, and the columns that have no penalty, use only their second copy.
+        """
+        common = self.tying(np.arange(self.index.shape[1] - 1), n_components)
+        factors = np.where(common.factors == 0, np.inf, common.factors)
+        factors[common.index[n_components:]] = np.inf
+        groups = None
+        if self.groups is not None and common.groups is not None:
+            groups = np.r_[self.groups, self.groups[-1] + 1 + common.groups]
+        index = np.hstack([self.index[:, :1], self.factors.size + common.index[:, 1:], self.index[:, 1:]])
+        doubled = Layout(index, np.ones(index.shape), np.r_[self.factors, factors], groups)
+        return doubled._of_entries(index, doubled.signs)
+
+    def _of_entries(self, index: Array, signs: Array) -> "Layout":
         free, position = np.unique(index, return_inverse=True)
         groups = None if self.groups is None else self.groups[free]
-        return Layout(position.reshape(index.shape), self.signs.take(kept, axis=1), self.factors[free], groups)
+        return Layout(position.reshape(index.shape), signs, self.factors[free], groups)
 
     def boundaries(self) -> Array | None:
         """Where each group of free coefficients begins, and the end of the last."""

@@ -54,6 +54,11 @@ class Options(NamedTuple):
         return isinstance(self.tuning, SelfTuned)
 
     @property
+    def finds_ties(self) -> bool:
+        """Whether the search decides which coefficients are common to all components."""
+        return self.self_tuned and not self.structure.symmetric
+
+    @property
     def has_background(self) -> bool:
         return self.robust and self.penalised
 
@@ -101,6 +106,8 @@ class Problem:
         False where the starts must take every y at face value.
     random_slopes : array or None
         The columns that have a random slope beside the subjects' random intercept. None means no random effects.
+    tied : array or None
+        The columns that the search found to have one coefficient for all components.
     """
 
     columns: Columns
@@ -114,6 +121,7 @@ class Problem:
     skewed_factors: Array | None = None
     starts_have_background: bool = True
     random_slopes: Array | None = None
+    tied: Array | None = None
 
     @classmethod
     def of(cls, columns: Columns, rows: Block, options: Options, family: Family) -> "Problem":
@@ -181,6 +189,10 @@ class Problem:
     def structure(self, n_components: int) -> Structure:
         """The user's structure, with the thresholds of rare columns raised. A group's shared one is left as it is."""
         structure, carriers = self.users_structure, self.columns.carriers
+        if self.tied is not None:
+            shared = np.zeros(structure.n_columns, dtype=bool) if structure.shared is None else structure.shared.copy()
+            shared[self.tied] = True
+            structure = structure._replace(shared=shared)
         if carriers is None:
             return structure
         factors = np.ones(carriers.size)

@@ -38,6 +38,12 @@ class Start:
         """The columns with a nonzero coefficient."""
         return self.columns[self.parameters.coef[:, 1:].any(axis=0)]
 
+    @property
+    def common(self) -> Array:
+        """The columns in which several components all have the same nonzero coefficient."""
+        slopes = self.parameters.coef[: self.n_components, 1:]
+        return self.columns[(slopes == slopes[0]).all(axis=0) & (slopes[0] != 0) & (self.n_components > 1)]
+
     def on(self, columns: Array) -> "Start":
         """The parameters on another sorted working set. Coefficients outside it are dropped."""
         coef = np.zeros((len(self.parameters.coef), columns.size + 1))

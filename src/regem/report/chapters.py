@@ -141,7 +141,9 @@ def _intervals(fit: RegressionDescription, outline: Outline, inference: Inferenc
         yield Exhibit(
             "The debiased estimate undoes the penalty, and its interval allows for the columns having been selected. "
             "Judge by q, which allows for testing every column: of the effects with q under 0.05, about 5% at most are "
-            "expected to be false. They are associations, and need not be causes.",
+            "expected to be false. They are associations, and need not be causes."
+            + " A common effect is tested in each subgroup apart, in case it does differ."
+            * bool(fit.common.any()),
             sections=tuple(sections),
         )
     pairs = list(combinations(fit.regressions, 2))

@@ -26,8 +26,13 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         """β_kj·sd_j, of shape (K, p): the effect of one standard deviation, which is free of a column's units."""
         return self.slopes * self.spreads
 
+    @cached_property
+    def common(self) -> Array:
+        """A mask of the effects that are the same in all subgroups, and so are shown once."""
+        return self.fitted.shared & (self.slopes[0] != 0) & self.has_groups
+
     def n_unshrunk_slopes(self, k: int) -> int:
-        return 0 if self.fitted.shrunk else int(np.count_nonzero(self.slopes[k]))
+        return 0 if self.fitted.shrunk else int(np.count_nonzero(self.slopes[k, ~self.common]))
 
     def evidence(self) -> Iterator[str]:
         if len(self.fitted.compared) > 1:
@@ -42,6 +47,8 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
             yield f"The subgroups differ most in the effect of {name}, whose coefficient is {both}."
 
     def sections(self) -> Iterator[Section]:
+        if self.common.any():
+            yield self._common_effects()
         yield from map(self._component, self.components)
         if self.fitted.gated and self.has_groups:
             yield self._gates()
@@ -84,29 +91,44 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
             )
         )
 
+    def _common_effects(self) -> Section:
+        """A ratio that also depends on a component's noise level, as a hazard ratio does, is not common."""
+        first, *others = (self.response.ratios(k) for k in self.components)
+        ratios = {
+            name: values
+            for name, values in first.items()
+            if all(np.array_equal(values[self.common], other[name][self.common]) for other in others)
+        }
+        directions, extent, table = self._listing(self.components[0], self.common, ratios)
+        return Section("Common to all subgroups", f"{directions}.", f"{extent}.", table)
+
     def _component(self, k: int) -> Section:
-        slopes, effects, ratios = self.slopes[k], self.effects[k], self.response.ratios(k)
+        if not self.effects[k, ~self.common].any():
+            only_common = self.common.any() and k in self.regressions
+            gist = f"It has only the common effects.{self._typical(k)}" if only_common else self._no_column(k)
+            return Section(self._title(k), gist, self._figures(k), component=k)
+        directions, extent, table = self._listing(k, ~self.common, self.response.ratios(k))
+        besides = ", besides the common effects" if self.common.any() else ""
+        doubt = ", but so faintly that this may be chance" if self._is_faint(k) else ""
+        gist = f"{directions}{besides}{doubt}.{self._typical(k)}"
+        return Section(self._title(k), gist, self._figures(k, extent), table, k)
+
+    def _listing(self, k: int, mask: Array, ratios: dict[str, Array]) -> tuple[str, str, Table]:
+        """Component k's effects among the masked columns: in a sentence, their number, and a table of the strongest."""
+        slopes, effects = self.slopes[k], self.effects[k] * mask
         columns, n_used = leading(np.abs(effects), TABULATED), int(np.count_nonzero(effects))
-        if not n_used:
-            return Section(self._title(k), self._no_column(k), self._figures(k), component=k)
-        shared = (self.slopes == slopes).all(axis=0) & self.has_groups
         rows = [
             [
-                self.names[j] + (" (shared)" if shared[j] else ""),
+                self.names[j],
                 *(number(values[j], True) for values in (slopes, effects)),
                 *(ratio(values[j]) for values in ratios.values()),
             ]
             for j in columns
         ]
-        extent = f" (the {TABULATED} strongest are listed)" if n_used > TABULATED else ""
-        doubt = ", but so faintly that this may be chance" if self._is_faint(k) else ""
-        directions = self._directions(effects, columns, "rises with", "falls with")
-        return Section(
-            self._title(k),
-            f"{self.response.subject} {directions}{doubt}.{self._typical(k)}",
-            self._figures(k, counted(n_used, "column") + extent),
+        return (
+            f"{self.response.subject} {self._directions(effects, columns, 'rises with', 'falls with')}",
+            counted(n_used, "column") + (f" (the {TABULATED} strongest are listed)" if n_used > TABULATED else ""),
             Table(["column", "coefficient", "per SD", *ratios], rows),
-            k,
         )
 
     def _typical(self, k: int) -> str:

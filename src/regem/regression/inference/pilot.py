@@ -33,6 +33,9 @@ def estimate(fitted: FittedRegression, storage: Storage, rows: Block, options: O
     One step cannot undo a penalty that was chosen by hand or for prediction, since shrinkage also blurs the
     responsibilities. So such a model only starts a self-tuned fit.
 
+    The steps are taken without the ties that the search found. Each component then gets an interval of its own for a
+    common effect, and neither that nor the test of a difference rests on the tie being right.
+
     Without random effects the penalty takes rows to be independent. Where a group's rows err together it lets noise in,
     which then hides those errors. So the selection is repeated, with each threshold raised as its standard error was.
     """
@@ -89,7 +92,12 @@ def _problem(fitted: FittedRegression, storage: Storage, rows: Block, options: O
 def _self_tuned(problem: Problem, task: Task, start: Start) -> Solved:
     """A mixture is kept sparse. Dense components mould the responsibilities, and flatter even held-out residuals."""
     tuning = SelfTuned("auto" if start.n_components == 1 else "mcp")
-    return under_penalty(replace(problem, options=problem.options._replace(tuning=tuning)), task, start)
+    ties, model = start.common if problem.options.finds_ties else start.columns[:0], task.model
+    tied = task.with_model(replace(model, layout=model.layout.tying(ties, start.n_components)))
+    solved = under_penalty(replace(problem, options=problem.options._replace(tuning=tuning)), tied, start)
+    if not ties.size:
+        return solved
+    return solved._replace(task=solved.task.with_model(replace(solved.task.model, layout=model.layout)))
 
 
 def _with_thresholds_raised(task: Task, inflation: Array) -> Task:

@@ -15,6 +15,7 @@ from regem.regression.problem import Problem
 from regem.regression.search.ladder import BRIEF, best_number, given_number, one_component
 from regem.regression.search.search import Search
 from regem.regression.search.splits import FEWEST_OUTLIERS, OUTLIER_RANGE, Residuals
+from regem.regression.search.ties import with_ties_of
 from regem.regression.task import Fit
 
 # Outliers share a column if its correlation with them passes the usual strength by this many standard errors.
@@ -36,9 +37,10 @@ def cold_start(
     if plain is None:
         return first, record
     second, second_record = search(*one_component(plain))
-    judge = Search.of(problem, second.n_components)
+    judge = Search.of(with_ties_of(problem, second), second.n_components)
     rival = judge.judge(judge.task.run(second, Schedule.toward(problem.strength), BRIEF))
-    wins = rival.sound and rival.score > Search.of(problem, first.n_components).judge(first).score
+    score = Search.of(with_ties_of(problem, first), first.n_components).judge(first).score
+    wins = rival.sound and rival.score > score
     return (rival.fit, second_record) if wins else (first, record)
 
 

@@ -16,10 +16,12 @@ from regem.engine.working_set import Effort
 from regem.regression.criterion import Candidate
 from regem.regression.held_out import held_out
 from regem.regression.problem import Problem
+from regem.regression.search.common import Splitting
 from regem.regression.search.polish import complete, improve, stepwise
 from regem.regression.search.screening import screen
-from regem.regression.search.search import DECISIVE_GAIN, Search
+from regem.regression.search.search import CLEAR_GAIN, DECISIVE_GAIN, Search
 from regem.regression.search.splits import Residuals
+from regem.regression.search.ties import with_ties_of
 from regem.regression.task import Fit, Solved, Start, Task
 
 # The starts see a pool of screened columns of about this many entries, which stays in the processor's cache.
@@ -34,8 +36,6 @@ MOST_ROWS = 50_000
 # The effort of the first single regression, and that of a run on the whole table from a start on part of it.
 FIRST = Effort(30, 0.5, 2)
 BRIEF = Effort(6, 0.5, 6)
-# No better fit with one component fewer could make up a gain of this size.
-CLEAR_GAIN = 50.0
 # With fewer rows than this for each column, the search can pick rows and columns that fit skewed or curved data as two
 # regressions. Another component must then gain more than such a choice seldom does.
 AMPLE_ROWS_PER_COLUMN = 10
@@ -92,25 +92,27 @@ def _one_more(
 ) -> Candidate:
     """The best start with one component more than `parent`, on all rows and columns."""
     n_components, n_columns, penalised = parent.fit.n_components + 1, problem.design.shape[1], problem.options.penalised
-    before, after = Search.of(problem, n_components - 1), Search.of(problem, n_components)
+    splitting = Splitting.of(problem, n_components, exact, generator)
     support, schedule = parent.fit.support, Schedule.toward(problem.strength)
     size = n_components * max(ROWS_PER_COMPONENT, ROWS_PER_COLUMN * support.size)
-    pool = _pool(before.task, parent.fit, min(size, problem.n_rows)) if penalised else np.arange(n_columns)
+    pool = _pool(splitting.before.task, parent.fit, min(size, problem.n_rows)) if penalised else np.arange(n_columns)
     if 2 * size > problem.n_rows and pool.size == n_columns:
-        return improve(after, after.best_split(before.task, parent, n_starts, exact, generator))
+        return splitting.best(parent, n_starts)
 
     for rows in _samples(problem, size, generator):
         design = problem.design.subset(rows, pool)
-        small_before, small_after = (search.narrowed(design, rows, pool) for search in (before, after))
+        small = splitting.narrowed(design, rows, pool)
         start = Start(np.searchsorted(pool, support), parent.fit.on(support).parameters)
-        base = small_before.judge(small_before.task.run(start, schedule, Effort(0 if rows is None else 2)))
-        best = improve(small_after, small_after.best_split(small_before.task, base, n_starts, exact, generator))
+        tied = small.before.tying(start.common)
+        base = tied.judge(tied.task.run(start, schedule, Effort(0 if rows is None else 2)))
+        best = small.best(base, n_starts)
         if best.sound and best.score > base.score + DECISIVE_GAIN:
             break
         n_starts = n_starts if exact else max(FEW_STARTS, n_starts // ROW_GROWTH)
     found = Start(pool[best.fit.columns], best.fit.parameters)
+    after = splitting.after.tying(found.common)
     whole = after.task.grow(found.on(np.union1d(found.support, support) if penalised else pool), schedule, BRIEF)
-    return complete(after, after.judge(whole), rows is None)
+    return splitting.with_ties_revised(complete(after, after.judge(whole), rows is None))
 
 
 def _most_starts(problem: Problem, n_components: int) -> int:
@@ -128,7 +130,8 @@ def _is_spurious(problem: Problem, best: Candidate, parent: Candidate) -> bool:
         return False
     if not best.sound or problem.n_candidates <= problem.n_rows or best.score > parent.score + CLEAR_GAIN:
         return not best.sound
-    return best.score < improve(Search.of(problem, parent.fit.n_components), parent).score + DECISIVE_GAIN
+    search = Search.of(with_ties_of(problem, parent.fit), parent.fit.n_components)
+    return best.score < improve(search, parent).score + DECISIVE_GAIN
 
 
 def _has_room_to_overfit(problem: Problem) -> bool:
@@ -136,7 +139,7 @@ def _has_room_to_overfit(problem: Problem) -> bool:
 
 
 def _has_subgroups(problem: Problem, fit: Fit) -> bool:
-    task, optimism = problem.starting_task(fit.n_components), 0.0
+    task, optimism = with_ties_of(problem, fit).starting_task(fit.n_components), 0.0
     exact = Solved(task.with_model(replace(task.model, widened=False)), fit, problem.strength)
     if task.rows.groups is not None:
         # A component of a few subjects fits their own quirks, however many rows each of them has.

@@ -91,6 +91,8 @@ DECISIVE_GAIN = 10.0
 # likely that it is a near miss. A start that reaches it again counts as this many more.
 PATIENCE = 300.0
 REPEAT_WORTH = 3
+# No better fit with one component fewer could make up a gain of this size.
+CLEAR_GAIN = 50.0
 
 
 @dataclass(frozen=True)
@@ -115,18 +117,29 @@ class Search:
         task = Task(design, self.task.rows if rows is None else self.task.rows.rows(rows), self.task.model.on(columns))
         return replace(self, task=task, joint_layout=cache(lambda: self.joint_layout().on(columns)))
 
+    def tying(self, columns: Array) -> "Search":
+        """The search in which the given columns have one coefficient for all components."""
+        model = self.task.model
+        if not columns.size:
+            return self
+        task = self.task.with_model(replace(model, layout=model.layout.tying(columns, model.n_components)))
+        joint = cache(lambda: self.joint_layout().tying(columns, model.n_components))
+        return replace(self, task=task, joint_layout=joint)
+
     def best_split(
         self, parent_task: Task, parent: Candidate, n_starts: int, exact: bool, generator: np.random.Generator
     ) -> Candidate:
         """The best of `n_starts` splits of `parent`. Unless that number is `exact`, a clear winner ends them early."""
         found: list[Candidate] = []
-        recipes = [*RECIPES[:2], self.lightened(RECIPES[2]), *RECIPES[3:]]
-        for split, recipe in islice(zip(splits(parent_task, parent.fit, generator), cycle(recipes)), n_starts):
+        for split, recipe in islice(zip(splits(parent_task, parent.fit, generator), cycle(self._recipes())), n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
             found.append(self._from_split(parent.fit, split, recipe))
             if not exact and self._is_settled(found, parent):
                 break
         return self._winner(found)
+
+    def _recipes(self) -> list[Recipe]:
+        return [*RECIPES[:2], self.lightened(RECIPES[2]), *RECIPES[3:]]
 
     def _winner(self, found: list[Candidate]) -> Candidate:
         """The best end point that is still the best once it has settled. A component may only be slow to vanish."""
