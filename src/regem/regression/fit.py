@@ -18,12 +18,12 @@ from regem.regression.effects_choice import best_single, effects_of_mixture
 from regem.regression.family_choice import better_family
 from regem.regression.fitted import FittedRegression, in_users_units
 from regem.regression.gates import find_gates
-from regem.regression.penalty import under_penalty
+from regem.regression.penalty import Finished, under_penalty
 from regem.regression.problem import Columns, Options, Problem
 from regem.regression.search.cold import cold_start
 from regem.regression.search.given import GivenStart, start_from
 from regem.regression.search.ties import with_common_effects, with_ties_of
-from regem.regression.task import Solved, Start
+from regem.regression.task import Start
 
 logger = logging.getLogger(__name__)
 
@@ -61,10 +61,10 @@ def fit_regression(
 
     # 4. Run EM to convergence under the user's penalty.
     logger.info("finishing the best start")
-    solved, background = _finish(problem, start)
+    finished, background = _finish(problem, start)
 
     # 5. Return to the user's units, and label the rows.
-    fitted = in_users_units(problem, solved, background, selection)
+    fitted = in_users_units(problem, finished, background, selection)
     if n_components is not None and fitted.n_components < n_components:
         _warn_of_copies(fitted.n_components, n_components)
         fitted = fitted.padded(n_components)
@@ -77,7 +77,7 @@ def _has_twins(problem: Problem, start: Start) -> bool:
     return task.predictive(start).has_twins(task.rows)
 
 
-def _finish(problem: Problem, start: Start) -> tuple[Solved, Background | None]:
+def _finish(problem: Problem, start: Start) -> tuple[Finished, Background | None]:
     """The converged fit, with a background that takes outliers and leaves the tails of the noise."""
     n_components, background = start.n_components, None
     if problem.options.has_background:
@@ -85,11 +85,11 @@ def _finish(problem: Problem, start: Start) -> tuple[Solved, Background | None]:
         overdispersion = 1.0 if family.has_noise else float(weights @ noise_std**2)
         background = problem.background.beyond_the_noise(task.predictive(start), task.rows, overdispersion)
 
-    def fit(background: Background | None) -> Solved:
+    def fit(background: Background | None) -> Finished:
         return under_penalty(problem, problem.final_task(n_components, background), start)
 
-    def counts(solved: Solved) -> Array:
-        return solved.fit.statistics.counts
+    def counts(finished: Finished) -> Array:
+        return finished.solved.fit.statistics.counts
 
     return fit_with_background(background, problem.rows, fit, counts)
 

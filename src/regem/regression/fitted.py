@@ -19,8 +19,9 @@ from regem.engine.tuning import Convex
 from regem.imputation.table import Covariates
 from regem.regression.held_out import held_out
 from regem.regression.missing import marginalized
+from regem.regression.penalty import Finished
 from regem.regression.problem import Problem
-from regem.regression.strength import final_lambdas
+from regem.regression.shrunk import final_lambdas
 from regem.regression.task import Solved
 
 
@@ -92,14 +93,16 @@ class FittedRegression(FittedMixture):
 
 
 def in_users_units(
-    problem: Problem, solved: Solved, background: Background | None, selection: dict[str, Array] | None
+    problem: Problem, finished: Finished, background: Background | None, selection: dict[str, Array] | None
 ) -> FittedRegression:
     """The fit with its components in order of falling weight, less any that lost all their rows, and no labels yet."""
-    design, fit, options = problem.design, solved.fit, problem.options
-    coef, noise_std, weights, family, root = fit.on(np.arange(design.shape[1])).parameters
+    (solved, average), design, options = finished, problem.design, problem.options
+    fit = solved.fit
+    answer = fit.on(np.arange(design.shape[1])) if average is None else average.parameters
+    coef, noise_std, weights, family, root = answer.parameters
     own, lambdas = slice(weights.size), final_lambdas(solved)
     shrunk = options.penalised and isinstance(solved.task.model.form, Convex)
-    if shrunk and options.self_tuned:
+    if shrunk and options.self_tuned and average is None:
         # A dense fit's own residuals understate the error of its predictions.
         noise_std = held_out(solved).noise_std
     coef[own, 0] += problem.shift

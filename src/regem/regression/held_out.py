@@ -21,6 +21,8 @@ from regem.solvers.newton import group_curvature
 REMOVED = 0.999
 # This share of H's diagonal is added to it, so that duplicated columns leave it invertible.
 JITTER = 1e-8
+# A component that spends this share of its rows on coefficients only reproduces them.
+INTERPOLATING = 0.97
 # The share of missing information counts up to this. Beyond it the components are hardly told apart.
 MOST_MISSING = 0.6
 # The number of EM steps that fit the noise levels to the held-out residuals.
@@ -91,10 +93,13 @@ def missing_information(task: Task, terms: list[RowTerms]) -> Array:
     return shares
 
 
-def likelihood_of(task: Task, fit: Fit, predictors: Array) -> float:
-    """The log-likelihood of held-out predictors that were made in another way. The working set must be in memory."""
-    parts = [(predictors, block) for block in task.source(fit.columns).map(lambda block: block)]
-    return _with_fitted_noise(task.model.on(fit.columns), fit.parameters, parts)[0][0].terms.log_likelihood
+def likelihood_of(task: Task, fit: Fit, predictors: Array) -> tuple[float, Array]:
+    """The log-likelihood of held-out predictors that were made in another way, and the noise levels that reach it."""
+    blocks = list(task.source(fit.columns).map(lambda block: block._replace(X=None)))
+    ends = np.cumsum([block.n_rows for block in blocks])
+    parts = list(zip(np.split(predictors, ends[:-1], axis=1), blocks, strict=True))
+    expectations, noise_std = _with_fitted_noise(task.model.on(fit.columns), fit.parameters, parts)
+    return sum(part.terms.log_likelihood for part in expectations), noise_std
 
 
 def _with_fitted_noise(
@@ -137,17 +142,27 @@ def _left_out(
     terms = model.expect(parameters, block).terms
     shifts = np.empty(terms.scores.shape)
     for k, root in enumerate(roots):
-        whitened, scores, curvatures = block.X @ root, terms.scores[k], REMOVED * terms.curvatures[k]
+        whitened = block.X @ root
         if block.groups is None:
-            q = np.vecdot(whitened, whitened) / (np.maximum(block.row_weights, 1) if model.frequencies else 1)
-            shifts[k] = q * scores / np.maximum(1 - curvatures * q, 1 - REMOVED)
+            shifts[k] = row_shifts(
+                np.vecdot(whitened, whitened), terms.scores[k], REMOVED * terms.curvatures[k], model, block
+            )
         else:
-            weighted = REMOVED * terms.information_times(k, whitened.T).T
-            shifts[k] = _group_shifts(whitened, scores, weighted, block.groups)
+            shifts[k] = group_shifts(
+                whitened, terms.scores[k], REMOVED * terms.information_times(k, whitened.T).T, block.groups
+            )
     return parameters.coef @ block.X.T, shifts, block._replace(X=None)
 
 
-def _group_shifts(whitened: Array, scores: Array, weighted: Array, groups: Array) -> Array:
+def row_shifts(
+    q: Array, scores: Array, curvatures: Array, model: RegressionMixture, rows: Block, floor: float = 1 - REMOVED
+) -> Array:
+    """q·s/(1 - w·q), with at least `floor` below. Of a row that stands for several observations, only one is left out."""
+    q = q / np.maximum(rows.row_weights, 1) if model.frequencies else q
+    return q * scores / np.maximum(1 - curvatures * q, floor)
+
+
+def group_shifts(whitened: Array, scores: Array, weighted: Array, groups: Array) -> Array:
     """A(I - AᵀWA)⁻¹Aᵀs = AAᵀ(I - WAAᵀ)⁻¹s on each group's rows A, by the smaller system, where `weighted` is WA.
 
     Groups of equal size share a call.

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from regem.engine.schedule import Schedule
 from regem.engine.tuning import Concave, Convex, FixedLambdas, GivenAlpha, Unpenalised
 from regem.engine.working_set import Effort
 from regem.regression.criterion import count_slopes
-from regem.regression.held_out import held_out
+from regem.regression.held_out import INTERPOLATING, held_out
 from regem.regression.layout import Layout
 from regem.regression.problem import Problem
-from regem.regression.strength import Judged, best_shrunk, denser_if_better
+from regem.regression.shrunk import Judged, best_shrunk
+from regem.regression.strength import Average, denser_if_better
 from regem.regression.task import Solved, Start, Task
 
 # The elastic net's share of l1, as glmnet's `alpha`.
@@ -23,25 +25,33 @@ ROUND_STEPS = 25
 # The columns are selected in at most this many steps. MCP's thresholds follow the fit, so a slope that it partly
 # shrinks can cycle or creep without end.
 SELECTING_STEPS = 100
-# A component that spends this share of its rows on coefficients only reproduces them.
-INTERPOLATING = 0.97
 
 
-def under_penalty(problem: Problem, task: Task, start: Start) -> Solved:
+class Finished(NamedTuple):
+    """A converged fit. If an `average` of it and other fits predicts better, that is the answer."""
+
+    solved: Solved
+    average: Average | None = None
+
+
+def under_penalty(problem: Problem, task: Task, start: Start) -> Finished:
     """The converged fit at the given alpha, at the strength that the data choose, or with no penalty."""
     tuning, ridge = problem.options.tuning, (1 - L1_SHARE) / L1_SHARE / problem.response_scale
     if isinstance(tuning, GivenAlpha):
-        return _at_alpha(problem, task, start, tuning, ridge)
+        return Finished(_at_alpha(problem, task, start, tuning, ridge))
     if isinstance(tuning, Unpenalised):
-        return _converge(problem, task, 0.0, start)
-    sparse = _unshrunk(problem, _selected(problem, task, start))
+        return Finished(_converge(problem, task, 0.0, start))
+    sparse, average = _unshrunk(problem, _selected(problem, task, start)), None
     if tuning.penalty == "mcp":
-        return sparse
-    if tuning.penalty in ("l1", "elasticnet"):
+        chosen = sparse
+    elif tuning.penalty in ("l1", "elasticnet"):
         chosen = best_shrunk(Judged.of(sparse), ridge if tuning.penalty == "elasticnet" else 0.0).solved
     else:
-        chosen = denser_if_better(sparse, ridge if tuning.penalty == "auto" else 0.0)
-    return sparse if chosen is sparse else _converge(problem, chosen.task, chosen.strength, chosen.fit)
+        automatic = tuning.penalty == "auto"
+        chosen, average = denser_if_better(sparse, ridge * automatic, averaged=automatic)
+    if chosen is not sparse:
+        chosen = _converge(problem, chosen.task, chosen.strength, chosen.fit)
+    return Finished(chosen, average)
 
 
 def _selected(problem: Problem, task: Task, start: Start) -> Solved:

@@ -1,182 +1,141 @@
-"""The choice between the sparse, unshrunk fit and a denser, shrunk one, by their likelihood on held-out rows.
+"""The choice between the sparse, unshrunk fit and a dense, shrunk one, by their likelihood on held-out rows.
 
-Real signals are often spread over many correlated columns, and an elastic net then predicts better than any sparse
-fit. Its path is dear, so a short probe first looks for signal that the sparse fit has left.
+Real signals are often spread over many correlated columns, where an elastic net or a ridge regression predicts better
+than any sparse fit. For one regression, the dense candidate is the weighted average of all three that predicts
+held-out rows best (stacking). For a mixture it is the elastic net. It replaces the sparse fit if it predicts clearly
+better. All this is dear, so a short probe first looks for signal that the sparse fit has left.
 """
 
-import logging
 import math
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.optimize import nnls
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.engine.path import best_on_path
 from regem.engine.sampling import fold_masks
 from regem.engine.schedule import Schedule
-from regem.engine.tuning import Convex, FixedLambdas
+from regem.engine.tuning import Convex
 from regem.engine.working_set import Effort
-from regem.regression.criterion import count_slopes, extended_bic
+from regem.regression.criterion import count_slopes
 from regem.regression.held_out import HeldOut, held_out, likelihood_of
 from regem.regression.missing import inflated_variance, predictor_variance
-from regem.regression.task import Fit, Solved, Task
+from regem.regression.ridge import Regression, best_ridge, is_affordable
+from regem.regression.shrunk import Judged, at_fixed_lambdas, best_shrunk
+from regem.regression.task import Solved, Start, Task
 
-logger = logging.getLogger(__name__)
-
-# Each strength of the path is this share of the one before, and a gain under PATH_GAIN counts as none.
-PATH_RATIO = 0.7
-PATH_LENGTH = 25
-PATH_GAIN = 0.1
-PATH_EFFORT = Effort(30, 0.05, 2)
-# The Gram matrices grow with the square of the support, so the path also ends at this many columns.
-MOST_SELECTED = 1000
-# It ends, too, when a component spends this share of its rows on coefficients. Near interpolation, one Newton step no
-# longer stands for a refit.
-MOST_SATURATION = 0.7
+# The dense fit is harder to read, so it must predict better by this much log-likelihood.
+DENSE_MARGIN = 2.0
 # The probe lets in the columns whose gradient is this share of the largest, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
+# A probe has found signal if it gains this much held-out log-likelihood.
+PROBE_GAIN = 2.0
 # A gradient that reads missing entries as 0 overlooks some columns of the probe's lasso, and the probe then seems to
 # predict better than it does. So its gain is confirmed on all the columns within this share of its threshold.
 PROBE_SLACK = 0.8
 MOST_PROBED = 400
-# Noise does not give the probe this gain.
-CLEAR_SIGNAL = 12.0
-# The dense fit is harder to read, so it must predict better by this much log-likelihood.
-DENSE_MARGIN = 2.0
 # A coefficient is secure if it is this many times the size at which it enters. A fit with over INSECURE_SHARE of
 # insecure ones has no clear end to its support, and the probe can miss that.
 SECURE = 3.0
 INSECURE_SHARE = 0.2
-# A dense regression that spends this share of its rows is short of them, and tries a ridge this many times heavier.
-# The scores are then noisy by about SHORT_MARGIN, and a tie with an insecure sparse fit goes to the steadier dense one.
-SHORT_OF_ROWS = 0.25
-HEAVIER_RIDGE = 5.0
-SHORT_MARGIN = -5.0
-# A sparse fit that starts from the dense one replaces the first if it gains this much in the extended BIC.
-RESTART_GAIN = 5.0
 # At most about this much log-likelihood is lost to the errors of the model that fills a column.
 IMPUTATION_LOSS = 20.0
-# A close call goes to this many folds. On more rows than this, the choice of a few columns matters too little for that.
+# The sparse fit is judged on this many folds, each of which first explores under a lasso at this share of the strength.
 FOLDS = 10
-MOST_VALIDATED_ROWS = 5000
-# A fit that selects its columns afresh first explores under a lasso at this share of the strength.
 EXPLORING_SHARE = 0.3
 FOLD_EFFORT = Effort(8, 0.0)
 
 
-class Judged(NamedTuple):
-    """A fit, and how it does on held-out rows."""
+class Average(NamedTuple):
+    """A weighted average of regressions, on all columns. `selected` masks those that a part other than ridge uses."""
 
-    solved: Solved
-    held: HeldOut
-
-    @classmethod
-    def of(cls, solved: Solved) -> "Judged":
-        return cls(solved, held_out(solved))
-
-    @property
-    def score(self) -> float:
-        return self.held.log_likelihood
+    parameters: Start
+    selected: Array
 
 
-def denser_if_better(solved: Solved, ridge: float) -> Solved:
-    """The best fit of the shrunk path if it predicts better than the given sparse fit, and otherwise that fit."""
-    sparse, insecure = Judged.of(solved), count_slopes(solved, 0, SECURE)
-    single, n_rows = solved.fit.n_components == 1, np.count_nonzero(solved.task.rows.row_weights)
-    # For one regression on a small, tall table the path is cheap, and one insecure coefficient is reason enough.
-    cheap = single and solved.task.design.shape[1] < n_rows <= MOST_VALIDATED_ROWS
-    unclear = insecure > (0 if cheap else INSECURE_SHARE * count_slopes(solved, 0, math.inf))
-    if not unclear:
-        gain = _probe_gain(sparse)
-        if gain >= DENSE_MARGIN and solved.task.design.has_holes:
-            gain = _probe_gain(sparse, PROBE_SLACK)
-        if gain < DENSE_MARGIN:
-            return solved
-        unclear = gain > CLEAR_SIGNAL
-
-    # Leaving a row out does not undo its part in choosing the columns. That flatters the sparse fit by up to
-    # strength²/2 for each column that only just entered. Where this doubt could decide, folds measure it.
-    doubt = math.inf if unclear else insecure * solved.strength**2 / 2
-    dense = best_shrunk(sparse, ridge, -math.inf if cheap else sparse.score - doubt)
-    if single and (restarted := _sparse_from(dense.solved.fit, solved)) is not solved:
-        sparse, unclear, doubt = Judged.of(restarted), True, math.inf
-    short = single and dense.held.saturation > SHORT_OF_ROWS
-    if unclear:
-        lead = dense.score - (SHORT_MARGIN if short else DENSE_MARGIN)
-    else:
-        # By chance alone, the difference between the scores varies with the root of the number of extra slopes.
-        extra = np.count_nonzero(dense.solved.fit.parameters.coef) - np.count_nonzero(solved.fit.parameters.coef)
-        lead = dense.score - DENSE_MARGIN - math.sqrt(max(int(extra), 0))
-    lead -= _imputation_loss(sparse.solved)
-    in_doubt = sparse.score - doubt < lead <= sparse.score and n_rows <= MOST_VALIDATED_ROWS
-    if lead <= (_cross_validated(sparse) if in_doubt else sparse.score):
-        return sparse.solved
-    if short and ridge:
-        dense = max(dense, best_shrunk(dense, HEAVIER_RIDGE * ridge), key=lambda judged: judged.score)
-    return dense.solved
+def denser_if_better(solved: Solved, ridge: float, averaged: bool) -> tuple[Solved, Average | None]:
+    """The given sparse fit, or else the best elastic net and, if `averaged`, the average that improves on it."""
+    sparse = Judged.of(solved)
+    averaged = averaged and solved.fit.n_components == 1 and solved.fit.parameters.random_root is None
+    if not _may_be_dense(sparse, averaged):
+        return solved, None
+    dense = best_shrunk(sparse, ridge)
+    predictors, bar = _bar_for(dense, sparse)
+    if not averaged:
+        return (dense.solved if dense.score > bar else solved), None
+    task, fit, every = solved.task, dense.solved.fit, np.arange(solved.task.design.shape[1])
+    response, weights = _working_response(task, dense.held)
+    parts = [
+        Regression(part.on(every).parameters.coef[0], held)
+        for part, held in ((solved.fit, predictors[0]), (fit, dense.held.predictors[0]))
+    ]
+    score = dense.score
+    if is_affordable(task):
+        parts.append(best_ridge(task, every, response, weights))
+        score = max(score, likelihood_of(task, fit, parts[-1].held_out[None])[0])
+    if score <= bar:
+        return solved, None
+    coefs, held = map(np.array, zip(*parts, strict=True))
+    shares = _simplex_weights((held - response) * np.sqrt(weights))
+    parameters = fit.parameters._replace(
+        coef=(shares @ coefs)[None], noise_std=likelihood_of(task, fit, (shares @ held)[None])[1]
+    )
+    return dense.solved, Average(Start(every, parameters), (shares[:2] @ np.abs(coefs[:2]))[1:] > 0)
 
 
-def best_shrunk(start: Judged, ridge: float, target: float = -math.inf) -> Judged:
-    """The fit under the convex penalty that predicts best. The search is given up once it cannot reach `target`."""
-    return best_on_path(_shrunk_path(start, ridge, target), PATH_GAIN)
+def _working_response(task: Task, held: HeldOut) -> tuple[Array, Array]:
+    """The response and the weights of the least squares that stands for the likelihood near the held-out predictors."""
+    terms = held.predictive.row_terms(task.rows)
+    return held.predictors[0] + (terms.own.score / terms.own.curvature)[0], terms.curvatures[0]
 
 
-def _shrunk_path(start: Judged, ridge: float, target: float) -> Iterator[Judged]:
-    """Fits under the convex penalty at falling strengths, each started from the one before.
+def _simplex_weights(errors: Array) -> Array:
+    """The weights, not negative and with a sum of 1, that give the rows of `errors` the shortest weighted sum.
 
-    A dense component fits its own rows so well that it would never let one go. So each fit takes its responsibilities
-    from the held-out predictions of the fit before it, and keeps them.
+    They are proportional to the solution of the non-negative least squares problem with a row of ones added.
     """
-    convex = _at_fixed_lambdas(start.solved).with_form(Convex(ridge))
-    (_, fit, strength), held = start
-    best = -math.inf
-    for step in range(PATH_LENGTH):
-        task = _at_least_as_noisy(convex, fit, held).with_responsibilities(held.responsibilities)
-        fit = task.grow(task.widen(fit, task.kkt_ratios(fit, strength)), Schedule.toward(strength), PATH_EFFORT)
-        held = held_out(Solved(task.with_model(convex.model), fit, strength))
-        logger.info("penalty path: %d columns, held-out log-likelihood %.1f", fit.support.size, held.log_likelihood)
-        # Shrinkage costs in proportion to strength², so each gain is about half the last, and all that are left come
-        # to less than twice the last.
-        hopeless = 0 < held.log_likelihood - best < (target - held.log_likelihood) / 2
-        if hopeless or (step and held.saturation > MOST_SATURATION):
-            return
-        if fit.support.size or not step:
-            yield Judged(Solved(task, fit, strength), held)
-        if fit.support.size > MOST_SELECTED:
-            return
-        best, strength = max(best, held.log_likelihood), strength * PATH_RATIO
+    system = np.vstack([errors.T / (np.linalg.norm(errors) or 1), np.ones(len(errors))])
+    weights = nnls(system, np.r_[np.zeros(errors.shape[1]), 1])[0]
+    return weights / weights.sum()
 
 
-def final_lambdas(solved: Solved) -> Array:
-    """Each predictor's λ, in the penalty n_k·λ·|β|/φ_k."""
-    task, fit, strength = solved
-    model, at = task.model, (fit.parameters, fit.statistics)
-    if isinstance(model.unit, FixedLambdas):
-        return strength * model.unit.lambdas
-    return strength * np.sqrt(model.information(*at)) / model.lambda_weights(*at)
+def _may_be_dense(sparse: Judged, averaged: bool) -> bool:
+    """Whether the sparse fit has no clear end to its support, or has left signal that the probe finds."""
+    solved = sparse.solved
+    if count_slopes(solved, 0, SECURE) > INSECURE_SHARE * count_slopes(solved, 0, math.inf):
+        return True
+    slacks = (1.0, PROBE_SLACK) if solved.task.design.has_holes else (1.0,)
+    return all(_probe_gain(sparse, slack) >= PROBE_GAIN for slack in slacks) or (
+        averaged and _ridge_gain(sparse) >= PROBE_GAIN
+    )
 
 
-def _at_fixed_lambdas(solved: Solved) -> Task:
-    """The task whose thresholds stay those of the given fit, even where another fit has another noise level."""
-    unit = FixedLambdas(final_lambdas(solved) / solved.strength)
-    return solved.task.with_model(replace(solved.task.model, unit=unit))
+def _ridge_gain(sparse: Judged) -> float:
+    """The held-out gain of a ridge regression of the residuals on the support and some evenly spaced columns.
+
+    Among collinear columns, such as those of a spectrum, signal lies in small differences that no gradient shows.
+    """
+    task, fit, _ = sparse.solved
+    spaced = np.linspace(0, task.design.shape[1] - 1, PROBE_COLUMNS).astype(np.intp)
+    response, weights = _working_response(task, sparse.held)
+    residuals = response - sparse.held.predictors[0]
+    predicted = best_ridge(task, np.union1d(spaced, fit.support), residuals, weights).held_out
+    return float(weights @ (residuals**2 - (residuals - predicted) ** 2) / 2)
 
 
-def _probe_gain(sparse: Judged, slack: float = 1.0) -> float:
+def _probe_gain(sparse: Judged, slack: float) -> float:
     """The held-out gain of a lasso on the columns of the largest gradients, beside the unshrunk support.
 
     It is net of what the convex penalty would at least cost: log(p/s), up to 1, for each coefficient now unshrunk.
     """
     solved, (_, fit, strength) = sparse.solved, sparse.solved
-    task = _at_fixed_lambdas(solved).with_form(Convex()).with_responsibilities(sparse.held.responsibilities)
+    task = at_fixed_lambdas(solved).with_form(Convex()).with_responsibilities(sparse.held.responsibilities)
     ratios = task.kkt_ratios(fit, strength) if fit.kkt_ratios is None else fit.kkt_ratios
     outside, concavity = np.sort(ratios[np.isfinite(ratios)])[::-1], solved.task.model.form.concavity
     if not outside.size or outside[0] == 0:
-        return DENSE_MARGIN * count_slopes(solved, 0, concavity)
+        return PROBE_GAIN * count_slopes(solved, 0, concavity)
     share = max([PROBE_SHARE * outside[0], *outside[PROBE_COLUMNS : PROBE_COLUMNS + 1]])
     task = task.with_selection_unpenalised(fit, task.model.layout.factors)
     columns = np.flatnonzero(ratios > max([slack * share, *outside[MOST_PROBED : MOST_PROBED + 1]]))
@@ -186,21 +145,32 @@ def _probe_gain(sparse: Judged, slack: float = 1.0) -> float:
     return gain - cost * count_slopes(solved, concavity, math.inf)
 
 
-def _sparse_from(dense: Fit, sparse: Solved) -> Solved:
-    """The sparse fit started from the dense one, if that is better. Columns that cancel enter only together."""
-    task, n_columns = sparse.task, sparse.task.design.shape[1]
-    schedule = Schedule.toward(sparse.strength, EXPLORING_SHARE * sparse.strength)
-    fit = task.grow(dense, schedule, PATH_EFFORT._replace(round_steps=4))
-    gain = extended_bic(task, fit, n_columns) - extended_bic(task, sparse.fit, n_columns)
-    return sparse._replace(fit=fit) if gain > RESTART_GAIN else sparse
+def _bar_for(dense: Judged, sparse: Judged) -> tuple[Array, float]:
+    """The sparse fit's held-out predictors, and the log-likelihood that a dense fit must pass to replace it.
+
+    Leaving a row out does not undo its part in the choice of columns. That flatters the sparse fit by up to
+    strength²/2 for each insecure slope, and folds measure how much. A fit with no such slope has a clear support, and
+    keeps it unless the dense fit wins by more than its extra slopes could by chance.
+    """
+    task, fit, strength = sparse.solved
+    margin, doubt = (
+        DENSE_MARGIN + _imputation_loss(sparse.solved),
+        count_slopes(sparse.solved, 0, SECURE) * strength**2 / 2,
+    )
+    if not doubt:
+        extra = max(dense.solved.fit.support.size - fit.support.size, 0) * bool(fit.support.size)
+        return sparse.held.predictors, sparse.score + margin + math.sqrt(extra)
+    predictors = _cross_validated(sparse)
+    score = likelihood_of(task.with_responsibilities(sparse.held.responsibilities), fit, predictors)[0]
+    return predictors, max(score, sparse.score - doubt) + margin
 
 
-def _cross_validated(sparse: Judged) -> float:
-    """The held-out log-likelihood of the sparse fit when every fold selects its columns afresh.
+def _cross_validated(sparse: Judged) -> Array:
+    """The held-out predictors of the sparse fit when every fold selects its columns afresh.
 
     The folds keep the fit's thresholds. A noise level that is full of unexplained signal would keep columns out.
     """
-    task = _at_fixed_lambdas(sparse.solved).with_responsibilities(sparse.held.responsibilities)
+    task = at_fixed_lambdas(sparse.solved).with_responsibilities(sparse.held.responsibilities)
     fit, light = sparse.solved.fit, EXPLORING_SHARE * sparse.solved.strength
     schedule = Schedule.toward(sparse.solved.strength, light)
     empty = task.run(fit.on(fit.columns[:0]), schedule, Effort(2))
@@ -210,7 +180,7 @@ def _cross_validated(sparse: Judged) -> float:
         lasso = training.with_form(Convex()).grow(empty, Schedule.toward(light), FOLD_EFFORT)
         refit = training.grow(lasso, schedule, FOLD_EFFORT._replace(round_steps=2))
         predictors[:, left_out] = training.predictors(refit)[:, left_out]
-    return likelihood_of(task, fit, predictors)
+    return predictors
 
 
 def _imputation_loss(sparse: Solved) -> float:
@@ -230,15 +200,3 @@ def _imputation_loss(sparse: Solved) -> float:
 
     raised, n_rows = sparse.task.source(fit.columns).sum(sums)
     return float(IMPUTATION_LOSS * raised / max(n_rows, 1))
-
-
-def _at_least_as_noisy(task: Task, fit: Fit, held: HeldOut) -> Task:
-    """Where entries are missing, the task whose noise stays at the held-out level.
-
-    A dense fit's own level is lower. It would give the complete rows more weight, fit those better, and fall again.
-    """
-    noise = task.model.noise
-    if noise is None or fit.statistics.noise.missing is None:
-        return task
-    floor = max(noise.floor, float(held.noise_std.min()))
-    return task.with_model(replace(task.model, noise=noise._replace(floor=floor)))

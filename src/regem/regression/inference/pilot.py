@@ -94,7 +94,7 @@ def _self_tuned(problem: Problem, task: Task, start: Start) -> Solved:
     tuning = SelfTuned("auto" if start.n_components == 1 else "mcp")
     ties, model = start.common if problem.options.finds_ties else start.columns[:0], task.model
     tied = task.with_model(replace(model, layout=model.layout.tying(ties, start.n_components)))
-    solved = under_penalty(replace(problem, options=problem.options._replace(tuning=tuning)), tied, start)
+    solved = under_penalty(replace(problem, options=problem.options._replace(tuning=tuning)), tied, start).solved
     if not ties.size:
         return solved
     return solved._replace(task=solved.task.with_model(replace(solved.task.model, layout=model.layout)))

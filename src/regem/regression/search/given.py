@@ -14,6 +14,7 @@ from regem.regression.fitted import FittedRegression
 from regem.regression.model import Parameters
 from regem.regression.problem import Problem
 from regem.regression.search.search import Search
+from regem.regression.shrunk import MOST_SELECTED
 from regem.regression.task import Start
 
 
@@ -68,7 +69,11 @@ def _from_slopes(problem: Problem, slopes: Array) -> Start:
 def _on_support(problem: Problem, parameters: Parameters) -> Start:
     """Parameters of all columns, on the columns that they use and with the model's ties and gates."""
     whole = Start(np.arange(problem.design.shape[1]), parameters)
-    start = whole.on(whole.support) if problem.options.penalised else whole
+    # A ridge regression uses every column, of which the largest slopes are start enough.
+    largest = np.argsort(-np.abs(parameters.coef[:, 1:]).max(axis=0), kind="stable")[
+        : min(problem.n_rows, MOST_SELECTED)
+    ]
+    start = whole.on(np.intersect1d(whole.support, largest)) if problem.options.penalised else whole
     model, coef = problem.task(start.n_components).model.on(start.columns), start.parameters.coef
     if coef.shape == model.layout.index.shape:
         return Start(start.columns, start.parameters._replace(coef=model.layout.expand(model.layout.contract(coef))))
