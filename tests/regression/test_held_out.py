@@ -29,5 +29,5 @@ def test_one_newton_step_is_the_refit_of_least_squares(group_size):
             :, groups == group
         ]
     assert held_out(Solved(task, fit, 0)).log_likelihood == pytest.approx(
-        likelihood_of(task, fit, predictors), abs=0.02
+        likelihood_of(task, fit, predictors)[0], abs=0.02
     )

@@ -55,3 +55,8 @@ class Fitted:
     @property
     def n_components(self) -> int:
         return self.weights.size
+
+    @property
+    def selected(self) -> Array:
+        """A mask of the columns that the penalty chose. That is the support, unless the model uses every column."""
+        return self.support

@@ -37,7 +37,7 @@ class Stability:
     Attributes
     ----------
     frequency : ndarray shaped like ``support_``
-        The share of the subsamples that selected each feature.
+        The share of the subsamples that selected each feature. A ridge regression, which uses all, selects none.
     selected : ndarray of bool shaped like ``support_``
         The features of the fit to all rows.
     labels : ndarray of shape (n,)
@@ -154,7 +154,7 @@ def stability(
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return Stability(
         supports.mean(axis=0),
-        full.support_,
+        reference.support,
         reference.labels.astype(np.intp),
         *agreement(reference.labels, labellings, getattr(full, "n_components_", 1)),
         np.array([np.unique(labels[labels != LEFT_OUT]).size for labels in labellings]),
@@ -174,7 +174,7 @@ def _subsample_size(fraction: float, n_units: int, name: str) -> int:
 
 def _outcome(fitted: Any) -> _Outcome:
     labels = getattr(fitted, "labels_", np.zeros(fitted.outliers_.size))
-    return _Outcome(fitted.support_, labels.astype(np.int8), fitted.converged_)
+    return _Outcome(fitted.fitted_.selected, labels.astype(np.int8), fitted.converged_)
 
 
 def _fit_subsample(estimator: Any, X: Any, y: Any, row_arguments: dict[str, Any], held: Array) -> _Outcome:

@@ -52,12 +52,12 @@ class Gaussian(LocationScaleFamily):
         return at_limits if rows.censored is None else np.where(rows.censored, rows.censored, at_limits)
 
     def intervals(self, rows: Block, noise_std: float) -> Intervals:
-        censored = self.censoring(rows)
+        censored, values = self.censoring(rows), self.nearest_value(rows.y)
         if self.step <= FINE_STEP * noise_std:
             inexact = np.flatnonzero(censored)
-            return Intervals(rows.y, inexact, *open_ends(censored[inexact], self.step / 2), 0.0)
+            return Intervals(values, inexact, *open_ends(censored[inexact], self.step / 2), 0.0)
         log_jacobian = (censored == 0) * -math.log(self.step)
-        return Intervals(rows.y, np.arange(rows.y.size), *open_ends(censored, self.step / 2), log_jacobian)
+        return Intervals(values, np.arange(rows.y.size), *open_ends(censored, self.step / 2), log_jacobian)
 
     def standard_density(self, z: Array) -> tuple[Array, Array]:
         return z * z / -2 - LOG_ROOT_TWO_PI, z

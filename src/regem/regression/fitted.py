@@ -37,12 +37,14 @@ class NearMiss(NamedTuple):
 class FittedRegression(FittedMixture):
     """A mixture of regressions on columns. `covariates` says what a row's other entries tell of a missing one.
 
-    If the family was left to the fit, `compared` names those that it chose from.
+    If the family was left to the fit, `compared` names those that it chose from. A fit that includes a ridge
+    regression uses every column, and `beside_ridge` then masks those that its sparse parts chose.
     """
 
     covariates: Covariates
     near_miss: NearMiss | None = None
     named_shared: Array | None = None
+    beside_ridge: Array | None = None
     compared: tuple[str, ...] = ()
 
     @property
@@ -51,6 +53,10 @@ class FittedRegression(FittedMixture):
         slopes = self.slopes[np.unique(self.originals)]
         found = (slopes == slopes[0]).all(axis=0) & (slopes[0] != 0) & (len(slopes) > 1)
         return found if self.named_shared is None else found | self.named_shared
+
+    @property
+    def selected(self) -> Array:
+        return self.support if self.beside_ridge is None else self.beside_ridge
 
     def predictive(self, storage: Storage, rows: Block) -> Predictive:
         if not require_finite(storage, allow_nan=True):
@@ -121,6 +127,7 @@ def in_users_units(
         random=None if root is None else RandomEffects.of(design, problem.random_slopes, root / unit),
         covariates=problem.columns.covariates,
         named_shared=options.structure.shared,
+        beside_ridge=average.selected if average is not None and (slopes[0] != 0)[~average.selected].any() else None,
         near_miss=_near_miss(solved, unit) if weights.size == 1 and not slopes.any() else None,
         history=History(fit.run.stop, np.array(fit.run.strengths), np.array(fit.run.log_likelihoods)),
         selection=selection,

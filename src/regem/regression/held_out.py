@@ -157,7 +157,7 @@ def _left_out(
 def row_shifts(
     q: Array, scores: Array, curvatures: Array, model: RegressionMixture, rows: Block, floor: float = 1 - REMOVED
 ) -> Array:
-    """q·s/(1 - w·q), with at least `floor` below. Of a row that stands for several observations, only one is left out."""
+    """q·s/max(1 - w·q, floor). Of a row that stands for several observations, only one is left out."""
     q = q / np.maximum(rows.row_weights, 1) if model.frequencies else q
     return q * scores / np.maximum(1 - curvatures * q, floor)
 

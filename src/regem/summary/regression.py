@@ -38,7 +38,9 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         if len(self.fitted.compared) > 1:
             yield self._choice_of_family()
         yield from super().evidence()
-        if self.fitted.support.size > 1:
+        if self.fitted.beside_ridge is not None:
+            yield "The signal is spread over many columns, so the fit includes a ridge regression on all of them."
+        elif self.fitted.support.size > 1:
             yield f"The fit uses {self._extent('column')}."
         for j in leading(np.ptp(self.effects, axis=0), 1) if self.regressions == self.components else ():
             slopes, name = self.slopes[:, j], self.names[j]

@@ -79,7 +79,8 @@ def debias(pilot: Solved, penalised: bool, frequencies: bool) -> Estimates:
     directions = None if narrow else Directions.learn(design, information.curvatures.sum(axis=0), usable, core)
     steps = _all_steps(task, information, core, directions, frequencies)
     covariance, freedom, inflation = calibrate(task, information, steps, penalised, frequencies)
-    lost = steps.lost.T | ~usable
+    # A component whose rows are all censored could lie anywhere beyond them.
+    lost = steps.lost.T | ~usable | (model.informative_rows(fit.parameters, fit.statistics) < 1)[:, None]
     if not penalised:
         lost |= _overfitted(task, information)
     per_unit = design.inverse_scale / (information.noise_std[0] if information.family.free_scale else 1)
