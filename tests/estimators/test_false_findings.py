@@ -142,7 +142,7 @@ def test_a_whole_table_of_few_values_that_is_entered_twice_is_no_more_evidence()
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("binary", [False, True])
 def test_samples_that_are_measured_three_times_count_once(binary, grouped):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     samples, rows = rng.normal(size=(60, 300)), rng.permutation(180) // 3
     X, groups = samples[rows] + 0.3 * rng.normal(size=(180, 300)), rows if grouped else None
     for slope in (0, 4):

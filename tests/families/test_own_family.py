@@ -50,7 +50,8 @@ def test_a_family_of_ones_own_does_all_that_ours_do(tmp_path):
     np.testing.assert_allclose(fit.noise_std_, 0.25, rtol=0.15)
     np.testing.assert_array_equal(regem.infer(fit, data.X, data.y).q_value < 0.001, data.coef != 0)
     assert np.mean(data.y < fit.predict_quantiles(data.X, 0.8)) == pytest.approx(0.8, abs=0.06)
-    assert "gamma" in fit.summary()
+    assert "400 rows fall into 2 subgroups" in fit.summary()
+    assert "ratio" in fit.summary()
     with pytest.raises(TypeError, match="Gamma cannot be stored"):
         regem.save(fit, tmp_path / "model.npz")
 

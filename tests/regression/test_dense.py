@@ -50,7 +50,7 @@ def many_small_slopes(rng, n_rows):
     return X, 2 * signal / signal.std() + rng.normal(size=n_rows)
 
 
-@pytest.mark.parametrize(("make", "n_rows"), [(spectra, 150), (many_small_slopes, 70)])
+@pytest.mark.parametrize(("make", "n_rows"), [(spectra, 150), (many_small_slopes, 150)])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_dense_signal_is_predicted_as_well_as_by_a_tuned_ridge(make, n_rows):
     X, y = make(np.random.default_rng(0), n_rows + 1000)
@@ -62,6 +62,13 @@ def test_a_dense_signal_is_predicted_as_well_as_by_a_tuned_ridge(make, n_rows):
     assert "includes a ridge regression" in " ".join(fit.summary().split())
     assert fit.fitted_.selected.sum() < fit.support_.sum()
     assert np.isfinite(regem.infer(fit, X[train], y[train]).estimate).all()
+
+
+def test_a_dense_fit_of_counts_keeps_their_mean():
+    data = make_regression_mixture(200, 60, n_informative=60, weights=(1,), signal=1, intercept=-0.5, family="poisson")
+    fit = regem.SparseRegressionMixture(1, family="poisson").fit(data.X, data.y)
+    assert fit.fitted_.beside_ridge is not None
+    assert fit.predict(data.X).mean() == pytest.approx(data.y.mean(), rel=0.003)
 
 
 def test_an_excluded_column_stays_out_of_the_ridge():

@@ -31,6 +31,8 @@ STEEPEST_FALL = 0.4
 # Under a concave penalty a coefficient that separates the responses would grow without end. A normal prior with this
 # standard deviation, for one standard deviation of a column, holds it (Gelman and others, 2008).
 SEPARATION_PRIOR = 2.5
+# In the M-step a selected slope has at least this share of the curvature that a column of noise would have.
+LEAST_CURVATURE_SHARE = 0.7
 # With random effects, a column's threshold rests on at least this share of the information in the intercept.
 LEAST_COLUMN_SHARE = 1e-6
 
@@ -271,8 +273,16 @@ class RegressionMixture:
         return quadratic
 
     def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
-        start = self.layout.contract(parameters.coef)
-        return Surrogate(self.quadratic(parameters, statistics), start, self.scale(parameters, statistics))
+        start, scale = self.layout.contract(parameters.coef), self.scale(parameters, statistics)
+        quadratic = self.quadratic(parameters, statistics)
+        if not self.exact and isinstance(self.form, Concave) and isinstance(self.unit, StandardErrors):
+            # The curvature in a slope vanishes as it separates the responses. MCP would then take it for a small one
+            # and drop it, so a proximal term, which moves no stationary point, keeps the curvature up.
+            lacking = LEAST_CURVATURE_SHARE * scale**2 - quadratic.gram.diagonal()
+            added = np.maximum(lacking, 0) * ((start != 0) & (self.layout.factors > 0))
+            quadratic.gram.flat[:: start.size + 1] += added
+            quadratic.linear[:] += added * start
+        return Surrogate(quadratic, start, scale)
 
     def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
         """Take the step δ, which gains ⟨g, δ⟩ - ½·δᵀGδ in log-likelihood, and then update the other parameters."""

@@ -7,6 +7,7 @@ better. All this is dear, so a short probe first looks for signal that the spars
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -79,10 +80,21 @@ def denser_if_better(solved: Solved, ridge: float, averaged: bool) -> tuple[Solv
         return solved, None
     coefs, held = map(np.array, zip(*parts, strict=True))
     shares = _simplex_weights((held - response) * np.sqrt(weights))
-    parameters = fit.parameters._replace(
-        coef=(shares @ coefs)[None], noise_std=likelihood_of(task, fit, (shares @ held)[None])[1]
-    )
-    return dense.solved, Average(Start(every, parameters), (shares[:2] @ np.abs(coefs[:2]))[1:] > 0)
+    noise_std = likelihood_of(task, fit, (shares @ held)[None])[1]
+    average = Start(every, fit.parameters._replace(coef=(shares @ coefs)[None], noise_std=noise_std))
+    return dense.solved, Average(_with_best_intercept(task, average), (shares[:2] @ np.abs(coefs[:2]))[1:] > 0)
+
+
+def _with_best_intercept(task: Task, average: Start) -> Start:
+    """Under a link that is not linear, an average of predictors does not keep the mean of y."""
+    if task.model.exact:
+        return average
+    coef = average.parameters.coef.copy()
+    rows = task.rows._replace(offset=task.design.multiply(coef[:, 1:])[0] + task.rows.row_offsets)
+    alone = Task(task.design, rows, replace(task.model, noise=None))
+    refit = alone.run(average.on(average.columns[:0]), Schedule.toward(0), FOLD_EFFORT)
+    coef[0, 0] = refit.parameters.coef[0, 0]
+    return Start(average.columns, refit.parameters._replace(coef=coef))
 
 
 def _working_response(task: Task, held: HeldOut) -> tuple[Array, Array]:
@@ -150,16 +162,19 @@ def _bar_for(dense: Judged, sparse: Judged) -> tuple[Array, float]:
 
     Leaving a row out does not undo its part in the choice of columns. That flatters the sparse fit by up to
     strength²/2 for each insecure slope, and folds measure how much. A fit with no such slope has a clear support, and
-    keeps it unless the dense fit wins by more than its extra slopes could by chance.
+    keeps it unless the dense fit wins by more than its extra slopes could by chance. A fit with no slope at all also
+    asks BIC's price for the first.
     """
     task, fit, strength = sparse.solved
     margin, doubt = (
         DENSE_MARGIN + _imputation_loss(sparse.solved),
         count_slopes(sparse.solved, 0, SECURE) * strength**2 / 2,
     )
-    if not doubt:
-        extra = max(dense.solved.fit.support.size - fit.support.size, 0) * bool(fit.support.size)
-        return sparse.held.predictors, sparse.score + margin + math.sqrt(extra)
+    # Folds cannot part the observations that share a row of a frequency table.
+    if not doubt or task.model.frequencies:
+        chance = math.sqrt(max(dense.solved.fit.support.size - fit.support.size, 0))
+        first_slope = 0.0 if fit.support.size else math.log(max(task.rows.total_weight, 1)) / 2
+        return sparse.held.predictors, sparse.score + margin + chance + first_slope
     predictors = _cross_validated(sparse)
     score = likelihood_of(task.with_responsibilities(sparse.held.responsibilities), fit, predictors)[0]
     return predictors, max(score, sparse.score - doubt) + margin
