@@ -25,8 +25,8 @@ class MissingCovariateRegression(SparseRegressionEstimator):
     Parameters
     ----------
     penalty : {"auto", "mcp", "l1", "elasticnet", "group"} or None, default="auto"
-        "mcp" is sparse and does not shrink large coefficients. "l1" and "elasticnet" shrink them. "auto" takes the
-        better of "mcp" and "elasticnet" by held-out likelihood, and means "l1" when `alpha` is a number.
+        "mcp" is sparse and does not shrink its slopes. "l1" and "elasticnet" shrink them. "auto" is "mcp" unless a
+        dense, shrunk fit predicts held-out rows better, and means "l1" when `alpha` is a number.
     alpha : float or "auto", default="auto"
         The final λ, on standardised columns and in y's units, as glmnet's ``lambda``. "auto" takes it from the data.
     covariate_model : {"correlated", "independent", "auto"}, default="correlated"

@@ -23,8 +23,8 @@ class SparseRegressionMixture(SparseRegressionEstimator, RegressionMixtureEstima
     n_components : int or "auto", default=2
         The number of subgroups. "auto" answers 1 unless subgroups beat one flexible regression.
     penalty : {"auto", "mcp", "l1", "elasticnet", "group"} or None, default="auto"
-        "mcp" is sparse and does not shrink large coefficients. "l1" and "elasticnet" shrink them. "auto" takes the
-        better of "mcp" and "elasticnet" by held-out likelihood, and means "l1" when `alpha` is a number. With "group" a
+        "mcp" is sparse and does not shrink its slopes. "l1" and "elasticnet" shrink them. "auto" is "mcp" unless a
+        dense, shrunk fit predicts held-out rows better, and means "l1" when `alpha` is a number. With "group" a
         column enters all components or none. None is plain maximum likelihood.
     alpha : float or "auto", default="auto"
         The final λ, on standardised columns and in y's units, as glmnet's ``lambda``. "auto" takes it from the data.
