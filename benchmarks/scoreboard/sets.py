@@ -16,6 +16,11 @@ import statsmodels.datasets
 ROLES = ("y", "label", "group", "event", "trials")
 # statsmodels' regressions that have at least 50 rows, several features and a numeric response.
 STATSMODELS = ("anes96", "ccard", "fair", "modechoice", "randhie", "statecrime")
+# The sets with classes that were set aside before the cluster search was designed.
+HELD_OUT_CLUSTERINGS = (
+    *("banknote", "bladder", "christensen", "glass", "hmp_16s", "housevotes", "hsmm", "ionosphere", "mayonnaise_nir"),
+    *("mite", "mouse_diet", "nci60", "penguins", "satellite", "soybean", "tcga_rppa", "vehicle"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,8 @@ class RealSet:
 
     @property
     def held_out(self) -> bool:
+        if "y" not in self.roles:
+            return self.name in HELD_OUT_CLUSTERINGS
         return int(hashlib.sha256(self.name.encode()).hexdigest(), 16) % 3 == 0
 
     @property

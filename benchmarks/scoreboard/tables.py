@@ -145,22 +145,20 @@ def real_matrices(request: Request) -> str:
 
 
 def real_clusterings(request: Request) -> str:
-    """The held-out sets come after the others, and each part has its own mean."""
+    """Only the held-out sets, since the search was designed on the others."""
     titles = {"given": "regem", "auto": 'regem, `"auto"`', "k-means": "k-means"}
     titles["k-means, standardised"] = "k-means, standardised"
-    rows, cases = [], list(real_clusters.cases(request))
+    rows = []
 
     def indices(means: pd.Series) -> dict[str, str]:
         return {title: f"{means[name]:.2f}" for name, title in titles.items()}
 
-    for held_out in sorted({case.held_out for case in cases}):
-        results = measured(case for case in cases if case.held_out == held_out)
-        results = results.groupby(["kind", "shape"], sort=False).mean()
-        for (name, shape), means in results.iterrows():
-            counts = {"classes": f"{means['classes']:.0f}", 'found by `"auto"`': f"{means['found']:.2g}"}
-            rows.append({"data": name, "rows × features": shape, **counts, **indices(means)})
-        part = "held-out sets" if held_out else "sets in view"
-        rows.append({"data": f"**Mean of the {len(results)} {part}**", **indices(results.mean())})
+    results = measured(case for case in real_clusters.cases(replace(request, held_out=True)) if case.held_out)
+    results = results.groupby(["kind", "shape"], sort=False).mean()
+    for (name, shape), means in results.iterrows():
+        counts = {"classes": f"{means['classes']:.0f}", 'found by `"auto"`': f"{means['found']:.2g}"}
+        rows.append({"data": name, "rows × features": shape, **counts, **indices(means)})
+    rows.append({"data": f"**Mean of the {len(results)} sets**", **indices(results.mean())})
     return markdown(rows)
 
 
