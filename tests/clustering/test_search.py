@@ -128,3 +128,28 @@ def test_the_broader_level_is_named_when_the_finer_is_chosen():
     (X, labels), halves = two_groups(300, 60, 10, 5), np.arange(300) % 2
     X[:, 10:15] += 3.5 * (labels * halves)[:, None]
     assert "also fall into 2 broader clusters" in " ".join(SparseGaussianMixture("auto").fit(X).summary().split())
+
+
+@pytest.mark.parametrize("shape", [(30, 500), (100, 30)])
+def test_near_copies_of_noise_are_no_clusters(shape):
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=shape), 3, axis=0) + rng.normal(0, 0.2, (3 * shape[0], shape[1]))
+    assert SparseGaussianMixture("auto").fit(X).n_components_ == 1
+
+
+def test_markers_too_weak_to_pass_alone_are_kept_together():
+    X, labels = two_groups(62, 1200, 130, 0.75, seed=2)
+    assert agreement(labels, X, 2) > 0.9
+
+
+def test_the_count_goes_on_past_numbers_that_lump_clusters_together():
+    data = make_sparse_clusters(320, 200, 10, separation=7.4, random_state=3)
+    assert SparseGaussianMixture("auto").fit(data.X).n_components_ == 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_covariance_does_not_take_the_tails_of_skewed_clusters(seed):
+    rng = np.random.default_rng(seed)
+    labels, X = rng.integers(4, size=330), rng.lognormal(0, 0.8, (330, 100)) / 1.3
+    X[:, :28] += 1.5 * (labels[:, None] == np.arange(28) // 7) * rng.choice([-1, 1], 28)
+    assert agreement(labels, X, 4) > 0.85
