@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from regem.estimators.inference import infer as infer
     from regem.estimators.low_rank import LowRankRegressionMixture as LowRankRegressionMixture
     from regem.estimators.missing import MissingCovariateRegression as MissingCovariateRegression
+    from regem.estimators.profile import profile as profile
     from regem.estimators.regression import SparseRegressionMixture as SparseRegressionMixture
     from regem.estimators.stability import stability as stability
     from regem.io.model_file import load as load
@@ -29,6 +30,7 @@ _HOMES = {
     "SparseRegressionMixture": "estimators.regression",
     "infer": "estimators.inference",
     "load": "io.model_file",
+    "profile": "estimators.profile",
     "regularized_em": "paper.algorithm",
     "save": "io.model_file",
     "stability": "estimators.stability",

@@ -1,5 +1,6 @@
 """`regem regress`, and `regem predict` with its models."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.io
 import scipy.sparse
 
 from regem import SparseRegressionMixture, load, save
+from regem.summary.words import interval
 
 TRUTH = np.where(np.arange(200) % 5 < 3, 1, 2)
 
@@ -113,6 +115,29 @@ def test_gates_are_found_unless_they_are_turned_off_and_can_stay_out_of_the_regr
     assert [set(component["coefficients"]) for component in result["components"]] == [set("abdef")] * 2
     assert "leaves 'c' out of the regressions" in regem.error("regress lines.csv -t y --gating-only c --keep c")
     assert "--no-gating cannot" in regem.error("regress lines.csv -t y --gating c --no-gating")
+
+
+def test_a_kept_column_comes_first_with_its_interval_in_each_subgroup(regem, lines):
+    text = " ".join(regem("regress lines.csv -t y --keep b --out out").split())
+    assert text.index("Kept in the model: b") < text.index("Component 1:")
+    table = pd.read_csv("out/coefficients.csv").set_index(["feature", "component"])
+    for component in (1, 2):
+        bounds = table.loc[("b", component), ["lower", "upper"]]
+        assert f"in component {component} (95% interval {interval(*bounds)})" in text
+    assert table.loc["(intercept)", "std_error"].between(0.01, 0.04).all()
+    assert "interval" not in regem("regress lines.csv -t y --keep b --no-intervals")
+
+
+def test_the_report_profiles_the_columns_that_were_copied(regem, lines):
+    later = np.where(np.arange(200) < 10, np.nan, np.where(TRUTH == 1, 7.0, 2.0))
+    lines.assign(later=later, stage=np.where(TRUTH == 1, "<b>I", "II"), number=range(200)).to_csv(
+        "lines.csv", index=False
+    )
+    regem("regress lines.csv -t y --id later,stage,number --out out")
+    chapter = Path("out/report.html").read_text(encoding="utf-8").split("differ in other columns")[1].split("<h2>")[0]
+    rows = dict(re.findall(r'<th scope="row">(.*?)</th><td>([\d.]+)', chapter))
+    assert set(rows) == {"later", "stage: &lt;b&gt;I", "stage: II"}
+    assert float(rows["later"]) == pytest.approx(7, abs=0.1)
 
 
 def test_matrices_from_an_npz_file_and_from_a_table(regem):

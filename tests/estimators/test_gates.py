@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import norm
 
 import regem
 from regem import SparseRegressionMixture
@@ -96,7 +98,7 @@ def test_two_lines_for_the_two_values_of_a_column_are_subgroups(options, gap):
     fit = SparseRegressionMixture(**options).fit(X, (1 + gap * X[:, 1]) * X[:, 0] + rng.normal(size=300))
     assert fit.converged_
     assert (fit.predict_gating(X).argmax(axis=1) == X[:, 1]).all()
-    assert "Component 2 is likelier with x1 at 1." in " ".join(fit.summary().split())
+    assert "Component 1 is likelier without x1. Component 2 is likelier with x1." in " ".join(fit.summary().split())
 
 
 @pytest.mark.parametrize(
@@ -114,6 +116,42 @@ def test_named_gates_find_no_subgroups_in_one_population(departure):
     X = rng.normal(size=(500, 5))
     y = X[:, :3] @ [2, 1.5, -1] + departure(X, rng)
     assert SparseRegressionMixture("auto", gating_features=[0, 1]).fit(X, y).n_components_ == 1
+
+
+@pytest.mark.parametrize("gate", [0, 1.5])
+def test_the_intervals_of_intercepts_weights_and_gates_cover_the_truth(gate):
+    """The columns have the mean 3 and the standard deviation 2, so that their units count."""
+    weight, covered, errors = expit(gate * norm.ppf(np.arange(0.5, 1000) / 1000) - 0.8).mean(), [], []
+    for rng in map(np.random.default_rng, range(40)):
+        Z = rng.normal(size=(400, 3))
+        second = rng.random(400) < expit(gate * Z[:, 1] - 0.8)
+        X, y = 2 * Z + 3, np.where(second, 4 - 2 * Z[:, 0], 2 + 2 * Z[:, 0]) + rng.normal(size=400)
+        result = regem.infer(SparseRegressionMixture(init=second).fit(X, y), X, y)
+        frames, truth = [result.intercepts, result.weights.loc[[1]]], [-1, 7, weight]
+        if gate:
+            frames.append(result.gates[result.gates["feature"].isin(["(intercept)", 1])])
+            truth += [-0.8 - 1.5 * gate, gate / 2]
+        table = pd.concat(frames)
+        covered.append((table["lower"] < truth) & (table["upper"] > truth))
+        errors.append((table["estimate"] - truth) / table["std_error"])
+    assert np.mean(covered) > 0.91
+    assert np.mean(covered, axis=0).min() >= 0.85
+    np.testing.assert_allclose(np.std(errors, axis=0), 1, atol=0.3)
+
+
+def test_with_sure_memberships_gates_have_the_errors_of_a_logistic_regression():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": rng.normal(size=400), "sex": rng.integers(2, size=400)})
+    second = rng.random(400) < expit(X["sex"] - 1.5)
+    y = 50 * second + X["dose"] + rng.normal(size=400)
+    options = {"gating_features": ["sex"], "penalty_factors": {"sex": np.inf}, "penalty": None, "tol": 1e-12}
+    fit = SparseRegressionMixture(**options).fit(X, y)
+    result, counts = regem.infer(fit, X, y), pd.crosstab(X["sex"], second).to_numpy()
+    gate = result.gates.set_index("feature").loc["sex"]
+    assert gate["estimate"] == pytest.approx(np.log(counts[0, 0] * counts[1, 1] / counts[0, 1] / counts[1, 0]), 1e-4)
+    assert gate["std_error"] == pytest.approx(np.sqrt(np.sum(1 / counts)), 1e-4)
+    assert result.weights.loc[1, "std_error"] == pytest.approx(np.std(second) / 20, 1e-4)
+    np.testing.assert_allclose(result.intercepts["estimate"], fit.intercept_, atol=1e-4)
 
 
 def test_found_gates_are_saved_and_count_as_selected(tmp_path):

@@ -39,7 +39,10 @@ def _loading() -> Iterator[None]:
         *section(
             "Results",
             option(
-                "--intervals/--no-intervals", None, "Whether --out works out intervals, as by default.", default=True
+                "--intervals/--no-intervals",
+                None,
+                "Whether --out and --keep give intervals, as by default.",
+                default=True,
             ),
         ),
         *section(
@@ -67,7 +70,7 @@ def _loading() -> Iterator[None]:
             option("--gating-only", "COLUMNS", "The same, but these stay out of the regressions."),
             option("--no-gating", None, "No column predicts a row's component.", default=False),
             option("--shared", "COLUMNS", "These have one coefficient for all components."),
-            option("--keep", "COLUMNS", "These are not penalised, and so always stay in."),
+            option("--keep", "COLUMNS", "These always stay in, and are reported first, as a treatment should be."),
             option("--equal-noise", None, "All components have the same noise level.", default=None),
             option("--symmetric", None, "Two components with opposite coefficients.", default=None),
             options.SHAPE,

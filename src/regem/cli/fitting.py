@@ -177,15 +177,15 @@ def _run(
             logger.info(
                 "Fitting %s by %s", counted(data.X.shape[0], "row"), counted(math.prod(data.X.shape[1:]), "feature")
             )
-            result = results.Result(estimator.fit(data.X, data.y, **data.row_arguments), data, warnings)
+            estimator.fit(data.X, data.y, **data.row_arguments)
+            result = results.Result(estimator, data, warnings, getattr(given, "intervals", False))
             text = result.to_json() if given.as_json else result.to_text()
         # The finding comes first, so that it is not lost with a failure to write.
         with suppress(BrokenPipeError):
             click.echo(text)
         if given.out is not None:
             with in_users_terms(data), progress(given.quiet):
-                intervals = getattr(given, "intervals", False)
-                written = result.write(given.out, given.file.name, given.overwrite, intervals, inputs)
+                written = result.write(given.out, given.file.name, given.overwrite, inputs)
             if not given.as_json:
                 click.echo(f"\nWritten to {given.out}: {', '.join(written)}")
 

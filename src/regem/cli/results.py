@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -53,11 +53,12 @@ def _plain(values: Any) -> Any:
 
 @dataclass(frozen=True)
 class Result:
-    """A fitted estimator, what it was fitted to, and the warnings that it gave."""
+    """A fitted estimator, what it was fitted to, the warnings that it gave, and whether `intervals` are wanted."""
 
     fitted: Any
     data: Dataset
     warnings: list[str]
+    intervals: bool
 
     @cached_property
     def names(self) -> list[str]:
@@ -135,12 +136,14 @@ class Result:
         return json.dumps(content, indent=2)
 
     def to_text(self) -> str:
-        """The finding, for people."""
-        return as_text(self.description.outline(self.data.notes))
+        """The finding, for people. The columns of --keep come with their intervals."""
+        inference, notes = self._inference if "keep" in self.data.singled_out else (None, [])
+        return as_text(replace(self.description, inference=inference).outline(self.data.notes + notes))
 
-    def _infer(self) -> tuple[Inference | None, list[str]]:
+    @cached_property
+    def _inference(self) -> tuple[Inference | None, list[str]]:
         """The coefficients' intervals, or else a sentence on why a model that could have them has none."""
-        if not isinstance(self.fitted, SparseRegressionMixture | MissingCovariateRegression):
+        if not (self.intervals and isinstance(self.fitted, SparseRegressionMixture | MissingCovariateRegression)):
             return None, []
         logger.info("Working out the intervals")
         try:
@@ -162,11 +165,13 @@ class Result:
         if inference is not None and fit.fitted.n_components > 1:
             found["differences.csv"] = tables.differences(fitted, names, inference)
         if fit.fitted.gated:
-            found["gating.csv"] = tables.gates(fitted, names)
+            found["gating.csv"] = tables.gates(fitted, names, inference)
         return found
 
     def _page(self, title: str, inference: Inference | None, notes: list[str]) -> str:
-        from regem.report.page import render  # Matplotlib is slow to import, and only --out needs it.
+        # Matplotlib is slow to import, and only --out needs it.
+        from regem.report.page import render
+        from regem.report.profile import profile_of
 
         data, rows = self.data, np.flatnonzero(self.data.used)
         carried = {name: [cells[row] for row in rows] for name, cells in data.carried.items() if name != self.target}
@@ -181,11 +186,12 @@ class Result:
             warnings=self.warnings,
             annotations={"row": [str(row + 1) for row in rows]} | carried,
             inference=inference,
+            profile=profile_of(self.fitted, data.described, data.X, data.y, data.row_arguments),
         )
 
-    def write(self, folder: Path, title: str, overwrite: bool, intervals: bool, inputs: Collection[Path]) -> list[str]:
+    def write(self, folder: Path, title: str, overwrite: bool, inputs: Collection[Path]) -> list[str]:
         """Write all files, or none, and give their names."""
-        inference, notes = self._infer() if intervals else (None, [])
+        inference, notes = self._inference
         logger.info("Writing the tables and the report")
         # The slow work comes first, so that rows lie in a temporary folder for as short a time as may be.
         found, page = self._tables(inference), self._page(title, inference, notes)

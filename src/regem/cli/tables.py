@@ -4,6 +4,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import is_regressor
 
 from regem.data.block import Block
@@ -130,7 +131,13 @@ def coefficients(fit: MixtureDescription[Any], names: list[str], inference: Any)
     extra = {} if inference is None else {name: getattr(inference, name) for name in _TESTS}
     ratios = [fit.response.ratios(k) for k in range(fit.fitted.n_components)]
     extra |= {name.replace(" ", "_"): [own[name] for own in ratios] for name in ratios[0]}
-    return _long(names, fit.fitted.intercepts[: len(ratios)], fit.slopes, extra)
+    table = _long(names, fit.fitted.intercepts[: len(ratios)], fit.slopes, extra)
+    if inference is not None:
+        # Each component's rows begin with its intercept.
+        firsts = np.unique(table["component"], return_index=True)[1]
+        for name, values in inference.intercepts.loc[fit.fitted.originals].items():
+            table[name][firsts] = values
+    return table
 
 
 def differences(fitted: Any, names: list[str], inference: Any) -> Columns:
@@ -146,12 +153,18 @@ def differences(fitted: Any, names: list[str], inference: Any) -> Columns:
     }
 
 
-def gates(fitted: Any, names: list[str]) -> Columns:
-    """The coefficients of the features that predict the component: those that the user named, or that were found."""
+def gates(fitted: Any, names: list[str], inference: Any) -> Columns:
+    """The coefficients of the gating features, and with an inference their log odds against component 1."""
     gating = fitted.gating_coef_.any(axis=0) if fitted.gating_features == "auto" else fitted.gating_features
-    return _long(
-        np.array(names, dtype=object)[gating].tolist(), fitted.gating_intercept_, fitted.gating_coef_[:, gating], {}
-    )
+    labels = np.array(names, dtype=object)
+    table = _long(labels[gating].tolist(), fitted.gating_intercept_, fitted.gating_coef_[:, gating], {})
+    if inference is None or inference.gates is None:
+        return table
+    features = np.resize(np.array(["(intercept)", *labels[inference.gating]], dtype=object), len(inference.gates))
+    tests = inference.gates.assign(component=inference.gates["component"] + 1, feature=features)
+    tests = tests.rename(columns={"estimate": "log_odds"})
+    merged = pd.DataFrame(table).merge(tests, how="left", on=["component", "feature"])
+    return {str(name): values.to_numpy() for name, values in merged.items()}
 
 
 def cluster_markers(fitted: Any, names: list[str]) -> Columns:

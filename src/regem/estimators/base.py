@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -44,7 +45,7 @@ class EMEstimator(BaseEstimator):
     random_state: Any
     fitted_: Any
 
-    def summary(self, feature_names: Sequence[str] | None = None, target: str = "y") -> str:
+    def summary(self, feature_names: Sequence[str] | None = None, target: str = "y", inference: Any = None) -> str:
         """The fit in plain words: the finding, each component's size and leading features, and how the fit went.
 
         Parameters
@@ -53,8 +54,10 @@ class EMEstimator(BaseEstimator):
             By default the columns of the training frame, or else x0, x1, ...
         target : str, default="y"
             What to call the response.
+        inference : the result of `regem.infer`, optional
+            It gives intervals to the columns that have a penalty factor of 0, which are reported first.
         """
-        return as_text(description_of(self, feature_names, target).outline())
+        return as_text(replace(description_of(self, feature_names, target), inference=inference).outline())
 
     @contextmanager
     def _fitting(self) -> Iterator[np.random.Generator]:

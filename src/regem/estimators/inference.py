@@ -1,10 +1,11 @@
 """Standard errors, intervals and tests for a fitted regression."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from regem.arrays import Array
 from regem.checks import check_number
@@ -12,6 +13,7 @@ from regem.errors import Argument, InputError
 from regem.estimators.sparse_base import SparseRegressionEstimator
 from regem.estimators.validation import RowArguments
 from regem.regression.inference.debiasing import Estimates
+from regem.regression.inference.membership import Figures, Membership
 from regem.regression.inference.pilot import estimate
 from regem.regression.inference.significance import Tests
 
@@ -35,9 +37,16 @@ class Inference:
         Two-sided, of the hypothesis that the coefficient is 0.
     q_value : ndarray
         Benjamini and Hochberg's, over the whole array: of the entries under 0.05, at most 5% are expected to be false.
+        A column with a penalty factor of 0 stands apart: its entries are adjusted only for each other.
     level : float
         The intervals' confidence level.
     feature_names : ndarray of shape (n_features,) or None
+    intercepts, weights : data frames
+        The `estimate`, `std_error`, `lower` and `upper` of each component's intercept and of its share of the
+        population, indexed by the component.
+    gates : data frame or None
+        If the model has gates, the same and a `p_value` for the log odds of each `component` against component 0: for
+        their intercept, and for each gating `feature`.
     """
 
     estimate: Array
@@ -48,7 +57,16 @@ class Inference:
     q_value: Array
     level: float
     feature_names: Array | None
+    intercepts: pd.DataFrame | None = field(repr=False)
+    weights: pd.DataFrame | None = field(repr=False)
+    gates: pd.DataFrame | None = field(repr=False)
     _estimates: Estimates | None = field(repr=False)
+    _kept: tuple[int, ...] = field(repr=False)
+
+    @property
+    def gating(self) -> Array:
+        """The positions of the features that `gates` has."""
+        return np.empty(0, dtype=np.intp) if self._estimates is None else self._estimates.membership.gating
 
     def difference(self, first: int = 0, second: int = 1) -> "Inference":
         """Test for each feature whether its coefficient differs between two components.
@@ -61,7 +79,8 @@ class Inference:
             check_number(name, component, 0, len(self.estimate) - 1, integer=True)
         if first == second:
             raise InputError(f"difference needs two different components; got {first} twice.")
-        return _inference(Tests.of_difference(self._estimates, first, second), self.level, self.feature_names, None)
+        arrays = _arrays(Tests.of_difference(self._estimates, first, second), self.level, self._kept)
+        return replace(self, **arrays, intercepts=None, weights=None, gates=None, _estimates=None)
 
     def to_frame(self) -> pd.DataFrame:
         """A table with one row a coefficient: its component if there are components, its feature, and the arrays."""
@@ -86,7 +105,7 @@ def infer(
     """Standard errors, intervals, p-values and q-values for every coefficient, also with more features than rows.
 
     They allow for the selection of features, the unknown memberships and the holes in X. They take the number of
-    components as given.
+    components as given. The intercepts, the weights and any gates get intervals too.
 
     Parameters
     ----------
@@ -118,10 +137,42 @@ def infer(
         raise InputError(Argument("level"), f" must be a number strictly between 0 and 1, such as 0.95; got {level!r}.")
     storage, rows = fitted._observed(X, y, RowArguments(sample_weight, groups, trials, offset, censored))
     model = fitted.fitted_
-    estimates = estimate(model, storage, rows, fitted._options(model.family))
+    options, names, level = fitted._options(model.family), getattr(fitted, "feature_names_in_", None), float(level)
+    estimates, kept = estimate(model, storage, rows, options), options.structure.kept
     tests = Tests(*(values.reshape(fitted.coef_.shape) for values in Tests.of_coefficients(estimates)))
-    return _inference(tests, float(level), getattr(fitted, "feature_names_in_", None), estimates)
+    membership, components = estimates.membership, pd.Index(np.unique(model.originals), name="component")
+    return Inference(
+        **_arrays(tests, level, kept),
+        level=level,
+        feature_names=names,
+        intercepts=_frame(membership.intercepts, level).drop(columns="p_value").set_index(components),
+        weights=_weights(membership.weights, level).set_index(components),
+        gates=_gates(membership, components, names, level) if model.gated and components.size > 1 else None,
+        _estimates=estimates,
+        _kept=kept,
+    )
 
 
-def _inference(tests: Tests, level: float, names: Array | None, estimates: Estimates | None) -> Inference:
-    return Inference(tests.estimate, tests.std_error, *tests.interval(level), *tests.p_and_q(), level, names, estimates)
+def _arrays(tests: Tests, level: float, kept: tuple[int, ...] = ()) -> dict[str, Any]:
+    values = (tests.estimate, tests.std_error, *tests.interval(level), *tests.p_and_q(kept))
+    return dict(zip(COLUMNS, values, strict=True))
+
+
+def _frame(figures: Figures, level: float) -> pd.DataFrame:
+    tests = Tests(*figures, np.zeros(figures.estimate.size))
+    return pd.DataFrame(_arrays(tests, level)).drop(columns="q_value")
+
+
+def _weights(logits: Figures, level: float) -> pd.DataFrame:
+    """The intervals are those of the logits, so that they stay between 0 and 1."""
+    frame = special.expit(_frame(logits, level)[["estimate", "lower", "upper"]])
+    frame.insert(1, "std_error", logits.std_error * frame["estimate"] * (1 - frame["estimate"]))
+    return frame
+
+
+def _gates(membership: Membership, components: pd.Index, names: Array | None, level: float) -> pd.DataFrame:
+    features = ["(intercept)", *(membership.gating if names is None else names[membership.gating]).tolist()]
+    frame = _frame(Figures(*(values.T[1:].ravel() for values in membership.gates)), level)
+    frame.insert(0, "feature", pd.Series(features * (components.size - 1), dtype=object))
+    frame.insert(0, "component", components[1:].repeat(len(features)))
+    return frame

@@ -65,6 +65,8 @@ class Dataset:
         Which rows of the file are here.
     carried : dict of list of str
         The text that is copied to the output, for all rows of the file.
+    described : dict of ndarray
+        The copied columns that have no role in the fit, for the rows of X: as numbers, or as text with None if missing.
     notes : list of str
         How the table was prepared, in sentences.
     locate : callable
@@ -78,6 +80,7 @@ class Dataset:
     covariates: pd.DataFrame | None
     used: np.ndarray
     carried: dict[str, list[str]]
+    described: dict[str, np.ndarray]
     recipe: Recipe
     notes: list[str]
     locate: Callable[[int, str | None], str]
@@ -172,6 +175,17 @@ def _carried(table: Table, recipe: Recipe) -> dict[str, list[str]]:
     return carried
 
 
+def _described(table: Table, recipe: Recipe) -> dict[str, np.ndarray]:
+    columns = {name: table.position(name) for name in [*recipe.identifiers, *recipe.annotations]}
+    return {
+        name: np.where(table.missing(column), np.array(None), np.array(table.text(column), dtype=object))
+        if table.is_text[column]
+        else table.numbers[:, column]
+        for name, column in columns.items()
+        if column is not None and name not in recipe.roles.values()
+    }
+
+
 def _notes(table: Table, recipe: Recipe, used: np.ndarray) -> list[str]:
     notes = list(table.notes)
     if table.repeated:
@@ -228,6 +242,7 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
         _covariates(kept.table, recipe.covariates),
         used,
         _carried(table, recipe),
+        _described(kept.table, recipe) if training else {},
         recipe,
         _notes(table, recipe, used),
         lambda row, name: kept.table.locate(row, (name and kept.table.position(name)) or 0),

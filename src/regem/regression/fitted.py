@@ -39,6 +39,7 @@ class FittedRegression(FittedMixture):
 
     If the family was left to the fit, `compared` names those that it chose from. A fit that includes a ridge
     regression uses every column, and `beside_ridge` then masks those that its sparse parts chose.
+    `kept` has the columns that the user exempted from the penalty.
     """
 
     covariates: Covariates
@@ -46,6 +47,7 @@ class FittedRegression(FittedMixture):
     named_shared: Array | None = None
     beside_ridge: Array | None = None
     compared: tuple[str, ...] = ()
+    kept: tuple[int, ...] = ()
 
     @property
     def shared(self) -> Array:
@@ -128,6 +130,7 @@ def in_users_units(
         covariates=problem.columns.covariates,
         named_shared=options.structure.shared,
         beside_ridge=average.selected if average is not None and (slopes[0] != 0)[~average.selected].any() else None,
+        kept=options.structure.kept,
         near_miss=_near_miss(solved, unit) if weights.size == 1 and not slopes.any() else None,
         history=History(fit.run.stop, np.array(fit.run.strengths), np.array(fit.run.log_likelihoods)),
         selection=selection,

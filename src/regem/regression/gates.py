@@ -85,7 +85,7 @@ class _Terms(NamedTuple):
         codes = np.where(usable, np.arange(usable.size) if structure.groups is None else structure.groups, -1)
         sizes = np.bincount(codes[usable], minlength=1)
         freedom = np.arange(1, sizes.max() + 1) * (n_components - 1)
-        quantiles = special.chdtri(freedom, FALSE_GATES / max(np.count_nonzero(sizes), 1))
+        quantiles = special.chdtri(freedom, FALSE_GATES / max(int(np.count_nonzero(sizes)), 1))
         return cls(codes, np.r_[np.inf, quantiles][sizes])
 
     def columns(self, chosen: list[int]) -> Array:
@@ -121,7 +121,7 @@ def _score_statistics(problem: Problem, fit: Start) -> Array:
         residuals = np.array([np.bincount(task.rows.groups, own) for own in residuals])
         masses = np.bincount(task.rows.groups, masses)
     covariance = residuals / np.where(masses > 0, masses, 1) @ residuals.T
-    return np.vecdot(scores, np.linalg.pinv(covariance, hermitian=True) @ scores, axis=0)
+    return np.vecdot(scores.T, scores.T @ np.linalg.pinv(covariance, hermitian=True))
 
 
 def _refitted(problem: Problem, fit: Start) -> Fit:

@@ -36,6 +36,11 @@ class Structure(NamedTuple):
     joint: bool = False
     free_gates: bool = False
 
+    @property
+    def kept(self) -> tuple[int, ...]:
+        """The columns that have no penalty in the regressions."""
+        return () if self.factors is None else tuple(np.flatnonzero(self.factors == 0).tolist())
+
 
 @dataclass(frozen=True)
 class Layout:

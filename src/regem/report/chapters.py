@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regem.estimators.inference import Inference
+from regem.estimators.profile import LEAST_RELIABILITY, Profile
 from regem.families import Gaussian, Weibull
 from regem.report import tables
 from regem.report.pictures import NARROW, WIDE, Picture, picture
@@ -17,6 +18,7 @@ from regem.report.plots.fit import draw_fit, draw_memberships, has_lines, is_str
 from regem.report.plots.search import draw_convergence, draw_selection
 from regem.report.plots.style import MOST_POINTS
 from regem.report.plots.survival import draw_survival
+from regem.report.profile import MOST_VARIABLES, profile_table
 from regem.report.rows import Rows
 from regem.summary.base import Description, leading
 from regem.summary.clusters import ClusterDescription
@@ -42,7 +44,12 @@ class Exhibit(NamedTuple):
 
 
 def chapters(
-    fit: Description[Any], rows: Rows, outline: Outline, inference: Inference | None, annotations: Any
+    fit: Description[Any],
+    rows: Rows,
+    outline: Outline,
+    inference: Inference | None,
+    annotations: Any,
+    profile: Profile | None,
 ) -> dict[str, list[Exhibit]]:
     """The exhibits under each heading."""
     known, noun = tables.read_annotations(annotations, rows.labels.size), fit.noun
@@ -61,6 +68,7 @@ def chapters(
         found["How well it fits"] = list(_fit(fit, rows))
     found |= {
         f"Which rows belong to which {noun}": list(_memberships(fit, rows, known)),
+        f"How the {noun}s differ in other columns": [] if profile is None else [_profile(fit, profile)],
         "Outliers": list(_outliers(fit, rows, known)),
         "How the fit was reached": [_search(fit)],
     }
@@ -142,9 +150,16 @@ def _intervals(fit: RegressionDescription, outline: Outline, inference: Inferenc
             "The debiased estimate undoes the penalty, and its interval allows for the columns having been selected. "
             "Judge by q, which allows for testing every column: of the effects with q under 0.05, about 5% at most are "
             "expected to be false. They are associations, and need not be causes."
-            + " A common effect is tested in each subgroup apart, in case it does differ."
-            * bool(fit.common.any()),
+            + " A common effect is tested in each subgroup apart, in case it does differ." * bool(fit.common.any())
+            + " A column that was kept in comes first, and its q does not allow for the others."
+            * bool(fit.fitted.kept),
             sections=tuple(sections),
+        )
+    if fit.has_groups:
+        yield Exhibit(
+            "Each component's share of the population and its intercept"
+            + (", and how one unit of a column changes the log odds of membership." if fit.fitted.gated else "."),
+            sections=tuple(Section("", "", table=table) for table in tables.membership(fit, inference)),
         )
     pairs = list(combinations(fit.regressions, 2))
     if 0 < len(pairs) <= MOST_PAIRS:
@@ -222,6 +237,19 @@ def _memberships(fit: Description[Any], rows: Rows, known: dict[str, Any]) -> It
     if doubtful.size:
         table = tables.row_table(fit, rows, doubtful, known)
         yield Exhibit(f"The rows whose {noun} is least sure.", sections=(Section("", "", table=table),))
+
+
+def _profile(fit: Description[Any], profile: Profile) -> Exhibit:
+    text = (
+        f"These columns had no say in the fit. Each {fit.noun}'s mean or share is corrected for the rows that are "
+        "assigned wrongly, and comes with its 95% margin. p tests whether they differ, and q allows for testing "
+        "several columns."
+    )
+    if len(set(profile.variables)) > MOST_VARIABLES:
+        text += f" The {MOST_VARIABLES} columns that differ most clearly are listed."
+    if profile.reliability < LEAST_RELIABILITY:
+        text += f" Some {fit.noun}s barely differ, so the correction is unstable and the margins are too small."
+    return Exhibit(text, sections=(Section("", "", table=profile_table(fit, profile)),))
 
 
 def _outliers(fit: Description[Any], rows: Rows, known: dict[str, Any]) -> Iterator[Exhibit]:

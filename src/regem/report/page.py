@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ import regem
 from regem.checks import check_choice
 from regem.estimators.base import EMEstimator, description_of
 from regem.estimators.inference import Inference
+from regem.estimators.profile import Profile
 from regem.io.output import atomic_file
 from regem.regression.fitted import FittedRegression
 from regem.report.chapters import certainty, chapters
 from regem.report.plots.style import colour
+from regem.report.profile import profile_of
 from regem.report.rows import Rows
+from regem.report.tables import read_annotations
 from regem.summary import Description
 from regem.summary.words import LONGEST_TEXT, shown
 
@@ -57,7 +61,7 @@ def write_report(
     title : str, optional
     annotations : data frame or dict of lists, optional
         More columns for the same rows. One with few values, such as a diagnosis or a batch, is counted against the
-        components. One whose values all differ names the rows.
+        components. One whose values all differ names the rows. Numbers and categories get a `regem.profile`.
     **row_arguments
         `sample_weight`, `groups`, `trials`, `offset`, `censored` or `covariates`, as in `fit`.
     """
@@ -76,6 +80,7 @@ def write_report(
         notes=notes,
         annotations=annotations,
         inference=inference,
+        profile=profile_of(fitted, read_annotations(annotations, fit.fitted.labels.size), X, y, row_arguments),
     )
     with atomic_file(Path(path)) as staged:
         staged.write_text(html, encoding="utf-8")
@@ -103,12 +108,13 @@ def render(
     warnings: Sequence[str] = (),
     annotations: Any = None,
     inference: Inference | None = None,
+    profile: Profile | None = None,
 ) -> str:
     """The report's HTML, in the names that `fit` has.
 
     `notes` say how the table was prepared, and `warnings` are those that the fit gave.
     """
-    fit = fit or description_of(fitted)
+    fit = replace(fit or description_of(fitted), inference=inference)
     rows = Rows.read(fitted, X, y, dict(row_arguments or {}))
     if rows.labels.size != fit.fitted.outliers.size:
         raise ValueError(
@@ -119,7 +125,7 @@ def render(
         title=shown(title, LONGEST_TEXT),
         outline=content,
         certainty=certainty(fit, inference),
-        chapters=chapters(fit, rows, content, inference, annotations),
+        chapters=chapters(fit, rows, content, inference, annotations, profile),
         warnings=warnings,
         colour=colour,
         model=type(fitted).__name__,

@@ -12,7 +12,7 @@ from regem.report.rows import Rows
 from regem.summary.base import Description, leading
 from regem.summary.mixture import MixtureDescription
 from regem.summary.regression import RegressionDescription
-from regem.summary.words import Table, number, shown, side_by_side
+from regem.summary.words import Table, interval, number, probability, shown
 
 # A table lists at most this many coefficients of a component, or rows of the data.
 MOST_COEFFICIENTS = 25
@@ -22,16 +22,6 @@ MOST_LEVELS = 20
 MOST_ANNOTATIONS = 6
 # A column that the fit left out is listed too if its q-value is under this.
 DISCOVERY_RATE = 0.05
-# Tail probabilities from a normal approximation mean little beyond this.
-LEAST_P_VALUE = 1e-6
-
-
-def _probability(value: float) -> str:
-    return (
-        f"< {LEAST_P_VALUE:f}"
-        if value < LEAST_P_VALUE
-        else np.format_float_positional(value, 2, fractional=False, trim="-")
-    )
 
 
 def _tests(inference: Inference, k: int, columns: Array) -> Table:
@@ -40,8 +30,8 @@ def _tests(inference: Inference, k: int, columns: Array) -> Table:
     rows = [
         [
             number(estimate, True),
-            " to ".join(side_by_side(lower, upper)) if np.isfinite(upper - lower) else "not identified",
-            *map(_probability, chances),
+            interval(lower, upper),
+            *map(probability, chances),
         ]
         for estimate, lower, upper, *chances in zip(
             *(np.atleast_2d(field)[k, columns] for field in fields), strict=True
@@ -56,11 +46,11 @@ def discoveries(inference: Inference) -> Array:
 
 
 def intervals(fit: RegressionDescription, inference: Inference, k: int) -> Table:
-    """Component k's significant columns and then its other selected ones, each by falling effect."""
+    """Component k's kept columns, its significant ones and then its other selected ones, each by falling effect."""
     slopes, significant = fit.slopes[k], discoveries(inference)[k]
     effects = np.where(slopes != 0, slopes, significant) * fit.spreads
     columns = leading(np.abs(effects), effects.size)
-    columns = columns[np.argsort(significant[columns] == 0, kind="stable")][:MOST_COEFFICIENTS]
+    columns = columns[np.lexsort((significant[columns] == 0, ~np.isin(columns, fit.fitted.kept)))][:MOST_COEFFICIENTS]
     header, tests = _tests(inference, k, columns)
     rows = [
         [fit.names[j], number(slopes[j], True) if slopes[j] else "not selected", *cells]
@@ -75,6 +65,29 @@ def differences(fit: RegressionDescription, difference: Inference) -> Table:
     header, tests = _tests(difference, 0, columns)
     rows = [[fit.names[j], *cells] for j, cells in zip(columns, tests, strict=True)]
     return Table(["column", "difference", *header[1:]], rows)
+
+
+def membership(fit: RegressionDescription, inference: Inference) -> Iterator[Table]:
+    """The intervals of the components' weights and intercepts, and those of any gates."""
+    assert inference.weights is not None
+    assert inference.intercepts is not None
+    heading = f"{100 * inference.level:g}% interval"
+
+    def cells(row: pd.Series) -> list[str]:
+        return [number(row["estimate"]), interval(row["lower"], row["upper"])]
+
+    rows = [
+        [fit.label(k), *cells(inference.weights.loc[k]), *cells(inference.intercepts.loc[k])] for k in fit.components
+    ]
+    yield Table(["", "weight", heading, "intercept", heading], rows)
+    if inference.gates is not None and inference.gating.size:
+        names = [None, *(fit.names[j] for j in inference.gating)] * (len(fit.components) - 1)
+        rows = [
+            [name, f"{row['component'] + 1} against 1", *cells(row), probability(row["p_value"])]
+            for name, (_, row) in zip(names, inference.gates.iterrows(), strict=True)
+            if name is not None
+        ]
+        yield Table(["column", "component", "log odds", heading, "p"], rows[:MOST_COEFFICIENTS])
 
 
 def read_annotations(annotations: Any, n_rows: int) -> dict[str, pd.Series]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
@@ -30,12 +30,16 @@ MOST_OUTLIER_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Description(ABC, Generic[F]):
-    """A fitted value with the names of its columns and its response. A subclass adds to each list of sentences."""
+    """A fitted value with the names of its columns and its response. A subclass adds to each list of sentences.
+
+    `inference` is the result of `regem.infer`, if it is at hand.
+    """
 
     fitted: F
     names: list[str]
     target: str
     spell: Callable[[Argument], str]
+    inference: Any = None
 
     # What one of the fit's groups is called, and why a number of them that scores higher can have been passed over.
     noun: ClassVar[str]

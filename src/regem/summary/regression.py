@@ -11,6 +11,7 @@ from regem.engine.predictive import Predictive
 from regem.errors import Argument
 from regem.regression.fitted import FittedRegression
 from regem.summary.base import NAMED, TABULATED, leading
+from regem.summary.kept import kept_columns
 from regem.summary.mixture import MixtureDescription
 from regem.summary.words import Section, Table, counted, listed, number, ratio, side_by_side
 
@@ -27,9 +28,16 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         return self.slopes * self.spreads
 
     @cached_property
+    def kept(self) -> Array:
+        """A mask of the first few columns that the user kept in. They have a section of their own."""
+        mask = np.zeros(self.spreads.size, dtype=bool)
+        mask[[j for j in self.fitted.kept if self.spreads[j]][:TABULATED]] = True
+        return mask
+
+    @cached_property
     def common(self) -> Array:
         """A mask of the effects that are the same in all subgroups, and so are shown once."""
-        return self.fitted.shared & (self.slopes[0] != 0) & self.has_groups
+        return self.fitted.shared & (self.slopes[0] != 0) & ~self.kept & self.has_groups
 
     def n_unshrunk_slopes(self, k: int) -> int:
         return 0 if self.fitted.shrunk else int(np.count_nonzero(self.slopes[k, ~self.common]))
@@ -49,6 +57,8 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
             yield f"The subgroups differ most in the effect of {name}, whose coefficient is {both}."
 
     def sections(self) -> Iterator[Section]:
+        if self.kept.any():
+            yield kept_columns(self, np.flatnonzero(self.kept).tolist())
         if self.common.any():
             yield self._common_effects()
         yield from map(self._component, self.components)
@@ -79,7 +89,8 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         if self.response.is_bounded(k):
             return "None of its rows had the event."
         if (strongest := self.fitted.near_miss) is None:
-            return f"No column passed the threshold for selection.{self._typical(k)}"
+            other = "other " if self.kept.any() else ""
+            return f"No {other}column passed the threshold for selection.{self._typical(k)}"
         column, slope, std_error = strongest
         lower, upper = side_by_side(*special.ndtri([0.025, 0.975]) * std_error + slope)
         return (
@@ -105,11 +116,12 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         return Section("Common to all subgroups", f"{directions}.", f"{extent}.", table)
 
     def _component(self, k: int) -> Section:
-        if not self.effects[k, ~self.common].any():
+        own = ~(self.common | self.kept)
+        if not self.effects[k, own].any():
             only_common = self.common.any() and k in self.regressions
             gist = f"It has only the common effects.{self._typical(k)}" if only_common else self._no_column(k)
             return Section(self._title(k), gist, self._figures(k), component=k)
-        directions, extent, table = self._listing(k, ~self.common, self.response.ratios(k))
+        directions, extent, table = self._listing(k, own, self.response.ratios(k))
         besides = ", besides the common effects" if self.common.any() else ""
         doubt = ", but so faintly that this may be chance" if self._is_faint(k) else ""
         gist = f"{directions}{besides}{doubt}.{self._typical(k)}"
@@ -145,12 +157,19 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         chance = self.fitted.noise_std[k] * np.sqrt(2 * np.log(self.spreads.size) / max(self.sizes[k], 1))
         return self.fitted.family.location_scale and np.abs(self.effects[k]).sum() < chance
 
-    def _end_of(self, j: int, high: bool) -> str:
-        """'higher age', or 'smoker at 1' for a column whose variance is m·(1 - m), as that of zeros and ones is."""
-        mean = self.fitted.covariates.center[j]
-        if np.isclose(self.spreads[j] ** 2, mean * (1 - mean), atol=0):
-            return f"{self.names[j]} at {high:d}"
-        return f"{'higher' if high else 'lower'} {self.names[j]}"
+    def _who_is_in(self, k: int, odds: Array, columns: Array) -> Iterator[str]:
+        """The columns that favour component k most or least. One of zeros and ones has the variance m·(1 - m)."""
+        means = self.fitted.covariates.center
+        sides: dict[str, list[str]] = {"with": [], "without": []}
+        for j in columns:
+            if not ((high := odds[:, j].argmax() == k) or odds[:, j].argmin() == k):
+                continue
+            if np.isclose(self.spreads[j] ** 2, means[j] * (1 - means[j]), atol=0):
+                sides["with" if high else "without"].append(self.names[j])
+            else:
+                sides["with"].append(f"{'higher' if high else 'lower'} {self.names[j]}")
+        if phrases := [f"{word} {listed(names)}" for word, names in sides.items() if names]:
+            yield f"{self.label(k)} is likelier {', and '.join(phrases)}."
 
     def _gates(self) -> Section:
         title, (first, *others) = "Who is in each subgroup", self.components
@@ -159,11 +178,7 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         columns = leading(np.ptp(odds, axis=0), TABULATED)
         if not columns.size:
             return Section(title, "None of the gating columns passed the threshold for selection.")
-        favoured: dict[int, list[str]] = {k: [] for k in self.components}
-        for j in columns[:NAMED]:
-            favoured[int(odds[:, j].argmax())].append(self._end_of(j, True))
-            favoured[int(odds[:, j].argmin())].append(self._end_of(j, False))
-        gist = [f"{self.label(k)} is likelier with {listed(own)}." for k, own in favoured.items() if own]
+        gist = [sentence for k in self.components for sentence in self._who_is_in(k, odds, columns[:NAMED])]
         rows = [[self.names[j], *(number(odds[k, j], True) for k in others)] for j in columns]
         table = Table(["column", *(f"component {k + 1}" for k in others)], rows)
         return Section(

@@ -6,11 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 # A longer name loses its middle, since names that are alike mostly differ at one end.
 LONGEST_NAME = 60
 LONGEST_TEXT = 200
 # A difference that takes more digits than this to show is rounding.
 MOST_DIGITS = 9
+# Tail probabilities from a normal approximation mean little beyond this.
+LEAST_P_VALUE = 1e-6
 
 # A terminal would obey these characters or reorder the line for them, and XML forbids some.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -24,7 +28,7 @@ class Table(NamedTuple):
 
 
 class Section(NamedTuple):
-    """One component, or the gates: its `gist` is a sentence in plain words, and `facts` a line of figures."""
+    """A component, the kept columns or the gates. Its `gist` is in plain words, and `facts` is a line of figures."""
 
     title: str
     gist: str
@@ -73,6 +77,18 @@ def side_by_side(first: float, second: float) -> tuple[str, str]:
         return number(first), number(second)
     digits = min(2 + math.floor(math.log10(size)) - math.floor(math.log10(gap)), MOST_DIGITS)
     return f"{first:#,.{digits}g}".rstrip("."), f"{second:#,.{digits}g}".rstrip(".")
+
+
+def interval(lower: float, upper: float) -> str:
+    """'1.2 to 3.4'."""
+    return " to ".join(side_by_side(lower, upper)) if math.isfinite(upper - lower) else "not identified"
+
+
+def probability(value: float) -> str:
+    """A p-value or a q-value, to two significant digits."""
+    if value < LEAST_P_VALUE:
+        return f"< {LEAST_P_VALUE:f}"
+    return np.format_float_positional(value, 2, fractional=False, trim="-")
 
 
 def ratio(value: float) -> str:

@@ -9,12 +9,15 @@ from regem.regression.task import Task
 
 # A component that spends all its rows on coefficients keeps this much, and with it Cauchy's tails.
 LEAST_FREEDOM = 1.0
+SLOPES = slice(1, None)
 
 
 def calibrate(
-    task: Task, information: Information, steps: Steps, penalised: bool, frequencies: bool
+    task: Task, information: Information, steps: Steps, penalised: bool, frequencies: bool, columns: slice = SLOPES
 ) -> tuple[Array, Array, Array]:
     """The covariances (p, K, K), the degrees of freedom (K, p), and the factors (K, p) by which the errors rose.
+
+    The steps are those of the layout's `columns`, of which the first is the intercept.
 
     Maximum likelihood understates a noise variance by the share of the rows that the coefficients spend.
 
@@ -24,8 +27,8 @@ def calibrate(
     (v + e)²/ν = v²/ν_rows + e²/ν_units.
     """
     model = task.model
-    index = model.layout.index[: model.n_components]
-    tied = index.T[1:, :, None] == index.T[1:, None, :]
+    index = model.layout.index[: model.n_components, columns]
+    tied = index.T[:, :, None] == index.T[:, None, :]
     pooled = tied | (model.noise is not None and model.noise.equal)
     free = np.maximum(pooled @ (information.counts - information.sizes), LEAST_FREEDOM)
     spent = np.maximum(pooled @ information.counts / free, 1)

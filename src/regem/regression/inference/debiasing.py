@@ -20,6 +20,7 @@ from regem.regression.inference.calibration import calibrate
 from regem.regression.inference.directions import Directions
 from regem.regression.inference.imputation import imputation_controls
 from regem.regression.inference.information import Core, Information
+from regem.regression.inference.membership import Membership
 from regem.regression.inference.one_step import Steps, one_step
 from regem.regression.layout import Layout
 from regem.regression.task import Solved, Task
@@ -46,6 +47,7 @@ class Estimates(NamedTuple):
 
     `lost` masks the coefficients that the data cannot identify. `inflation` is each standard error over the one
     that the information alone gives. `likelihood_roots` are the roots of any likelihood ratio statistics, or 0.
+    `membership` has the intercepts, weights and gates of the distinct components.
     """
 
     estimate: Array
@@ -54,10 +56,12 @@ class Estimates(NamedTuple):
     lost: Array
     inflation: Array
     likelihood_roots: Array
+    membership: Membership
 
     def of_components(self, components: Array) -> "Estimates":
         covariance = self.covariance[:, components][:, :, components]
-        return Estimates(self.estimate[components], covariance, *(values[components] for values in self[2:]))
+        fields = ("estimate", "freedom", "lost", "inflation", "likelihood_roots")
+        return self._replace(covariance=covariance, **{name: getattr(self, name)[components] for name in fields})
 
 
 def debias(pilot: Solved, penalised: bool, frequencies: bool) -> Estimates:
@@ -80,13 +84,16 @@ def debias(pilot: Solved, penalised: bool, frequencies: bool) -> Estimates:
     steps = _all_steps(task, information, core, directions, frequencies)
     covariance, freedom, inflation = calibrate(task, information, steps, penalised, frequencies)
     # A component whose rows are all censored could lie anywhere beyond them.
-    lost = steps.lost.T | ~usable | (model.informative_rows(fit.parameters, fit.statistics) < 1)[:, None]
+    unbounded = model.informative_rows(fit.parameters, fit.statistics) < 1
+    lost = steps.lost.T | ~usable | unbounded[:, None]
     if not penalised:
         lost |= _overfitted(task, information)
     per_unit = design.inverse_scale / (information.noise_std[0] if information.family.free_scale else 1)
     estimate = (coef[own, 1:] + np.where(lost, 0, steps.step.T)) * per_unit
+    membership = Membership.of(task, information, core, penalised, frequencies)
+    membership.intercepts.std_error[unbounded] = np.inf
     return Estimates(
-        estimate, covariance * per_unit[:, None, None] ** 2, freedom, lost, inflation, np.zeros(lost.shape)
+        estimate, covariance * per_unit[:, None, None] ** 2, freedom, lost, inflation, np.zeros(lost.shape), membership
     )
 
 
@@ -108,8 +115,14 @@ def _is_narrow(counts: Array, n_rows: int, n_columns: int) -> bool:
 
 
 def _selected(layout: Layout, coef: Array, counts: Array, dense: bool) -> Array:
-    """A mask of the free coefficients: those with no penalty, and the nonzero ones or, if `dense`, the largest."""
+    """A mask of the free coefficients: those with no penalty, and the nonzero ones or, if `dense`, the largest.
+
+    A few gating columns are all taken, so that each gets an interval.
+    """
     sizes, active = np.abs(coef), layout.factors == 0
+    gates = layout.index[counts.size :, 1:]
+    gates = gates[np.isfinite(layout.factors[gates])]
+    active[gates] |= ROWS_PER_CORE_COEFFICIENT * gates.size <= counts.sum()
     if dense:
         room = np.resize(counts, len(coef)) // ROWS_PER_CORE_COEFFICIENT
         sizes[:, 0] = 0

@@ -64,6 +64,10 @@ class Information:
     ----------
     embedding : (K, 1 + columns + controls, s)
         Takes a step in the s core parameters to the step in each component's coefficients.
+    gate_embedding : like `embedding`
+        The same for the gates. Plain mixing weights are gates with only an intercept.
+    priors, masses : broadcasts to (K, n), and (n,)
+        Each row's probabilities of the components before y is seen, and its weight as an observation of membership.
     scores, curvatures : (K, n)
         The rows' observed scores and complete-data information in each component's linear predictor.
     unit_scores : (units, s)
@@ -91,6 +95,8 @@ class Information:
         self._total = np.ones(self._mass.shape[1]) if self.unit_weights is None else self.unit_weights + TINY
 
         self.embedding, gates, slots = _embeddings(model, core.active, core.controls.shape[1], nuisance.slots)
+        self.core, self.gate_embedding = core, gates
+        self.priors, self.masses = np.exp(expectations.predictive.log_prior), terms.units.sum(axis=0)
         X = np.hstack([block.X, core.controls])
         size = self.embedding.shape[2]
         complete, missing = np.zeros((2, size, size))
@@ -100,7 +106,7 @@ class Information:
             np.zeros((model.n_components, n_rows, size)),
         )
         gating = np.flatnonzero(gates.any(axis=(0, 1)))
-        gate_terms = _gate_terms(terms, np.exp(expectations.predictive.log_prior), X, gates[..., gating])
+        gate_terms = _gate_terms(terms, self.priors, X, gates[..., gating])
         for k, (gate_scores, gate_information) in enumerate(gate_terms):
             features = X @ self.embedding[k]
             cross = np.multiply(self.curvatures[k, :, None], features, out=self.cross_information[k])
@@ -154,10 +160,7 @@ class Information:
 def _embeddings(
     model: RegressionMixture, active: Array, n_controls: int, nuisance_slots: Array
 ) -> tuple[Array, Array, Array]:
-    """From the core to the components' coefficients and to the gates', and the nuisance parameters' places in it.
-
-    Plain mixing weights are gates with only an intercept.
-    """
+    """From the core to the components' coefficients and to the gates', and the nuisance parameters' places in it."""
     layout, n_components = model.layout, model.n_components
     n_active, n_weights = np.count_nonzero(active), 0 if model.gated else n_components
     n_nuisance = nuisance_slots.max(initial=-1) + 1

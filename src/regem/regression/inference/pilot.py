@@ -58,6 +58,7 @@ def estimate(fitted: FittedRegression, storage: Storage, rows: Block, options: O
     ):
         pilot = _self_tuned(problem, _with_thresholds_raised(task, inflation), pilot.fit)
         estimates = debias(pilot, options.penalised, frequencies)
+    estimates = estimates._replace(membership=estimates.membership.shifted(problem.shift))
     return with_likelihood_ratios(estimates, pilot).of_components(places)
 
 
@@ -83,7 +84,7 @@ def _problem(fitted: FittedRegression, storage: Storage, rows: Block, options: O
     columns = columns._replace(design=fitted.covariates.filled(storage), covariates=fitted.covariates)
     problem = Problem.of(columns, rows, options, fitted.family)
     if options.finds_gates:
-        problem = with_gates_on(problem, fitted.slopes[fitted.n_components :].any(axis=0))
+        problem = with_gates_on(problem, np.count_nonzero(fitted.slopes[fitted.n_components :], axis=0) > 0)
     if fitted.random is not None:
         problem = problem.with_random_effects(fitted.random.columns)
     return problem.with_residuals_of(problem.empty_start()) if fitted.shrunk else problem

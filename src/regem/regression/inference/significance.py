@@ -1,5 +1,6 @@
 """From estimates and standard errors to intervals, p-values and q-values."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -55,11 +56,18 @@ class Tests(NamedTuple):
             (lower if self.estimate[at] > 0 else upper)[at] = inner
         return lower, upper
 
-    def p_and_q(self) -> tuple[Array, Array]:
-        """The two-sided p-values, and the q-values among all the tests. Both are 1 where there is no test."""
+    def p_and_q(self, kept: Iterable[int] = ()) -> tuple[Array, Array]:
+        """The two-sided p-values and the q-values. Both are 1 where there is no test.
+
+        A `kept` column was singled out beforehand, so its tests are adjusted only for each other.
+        """
         tested = (self.std_error > 0) & np.isfinite(self.std_error)
         p, q = np.ones(tested.shape), np.ones(tested.shape)
         statistics = np.maximum(np.abs(self.estimate[tested]) / self.std_error[tested], self.roots[tested])
         p[tested] = 2 * special.stdtr(self.freedom[tested], -statistics)
+        for column in kept:
+            own = tested & (np.arange(tested.shape[-1]) == column)
+            q[own] = stats.false_discovery_control(p[own])
+            tested &= ~own
         q[tested] = stats.false_discovery_control(p[tested])
         return p, q
