@@ -49,6 +49,7 @@ class _Pair(NamedTuple):
     `others` is the log-density that the other components give a row, over the pair's weight. They stay in every
     likelihood, because the pair's own rows are cut off at its borders and would look like two modes too soon.
     `gates` are the pair's two gates, if the model has any. They are kept apart from the mixture's predictors.
+    `causes` are what the single mode's place may depend on, where the pair's own predictors do not say that.
     """
 
     mixture: Predictive
@@ -56,6 +57,7 @@ class _Pair(NamedTuple):
     share: Array
     others: Array
     gates: Array | None = None
+    causes: list[Array] | None = None
 
     def log_likelihood(self, mixture: Predictive) -> float:
         """The total with another mixture in the pair's place."""
@@ -87,7 +89,7 @@ def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> boo
 
     for two in sorted(map(list, combinations(range(len(predictors)), 2)), key=distance)[:MOST_PAIRS]:
         share = responsibilities[two].sum(axis=0)
-        if rows.groups is not None and not _groups_have_two_modes(mixture, two, responsibilities, rows):
+        if rows.groups is not None and not _groups_have_two_modes(mixture, two, responsibilities, rows, optimism):
             return False
         if not independent:
             continue
@@ -104,7 +106,9 @@ def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> boo
     return True
 
 
-def _groups_have_two_modes(mixture: Predictive, two: list[int], responsibilities: Array, rows: Block) -> bool:
+def _groups_have_two_modes(
+    mixture: Predictive, two: list[int], responsibilities: Array, rows: Block, optimism: float
+) -> bool:
     """Whether the groups' places along the pair's half-difference d beat a single mode.
 
     A group's place is its score along d at the pair's midpoint, over that score's standard deviation s. Under either
@@ -128,7 +132,12 @@ def _groups_have_two_modes(mixture: Predictive, two: list[int], responsibilities
     both = Predictive(Gaussian(), means, variances[:, None] + 0 * means, shares.sum(axis=1) / shares.sum())
     share = shares.sum(axis=0)
     others = _log_densities(both, block := Block(y=places)) + np.log(np.maximum(1 / share - 1, 1e-300))
-    return _Pair(both, block, share, others).beats([_peak_and_tails, _one_mode])
+    # A curved regression bends the groups' levels away from the midpoint, on either side of where the pair crosses.
+    sizes = np.bincount(rows.units)[kept]
+    level, side = (np.bincount(rows.units, values[0])[kept] / sizes for values in (midpoint.predictors, d))
+    side = np.sign(side)
+    causes = [errors, level, side, side * errors, side * errors**2, side * level]
+    return _Pair(both, block, share, others, causes=causes).beats([_peak_and_tails, _one_mode], optimism)
 
 
 def _describes_only_ties(mixture: Predictive, responsibilities: Array, rows: Block) -> bool:
@@ -171,14 +180,15 @@ def _peak_and_tails(pair: _Pair) -> float:
 
 def _one_mode(pair: _Pair) -> float:
     """The largest log-likelihood of the regression with a single mode."""
-    (family, predictors, dispersion, prior, *_), rows, share, others, _ = pair
+    (family, predictors, dispersion, prior, *_), rows, share, others, _, causes = pair
     center, d = prior @ predictors, (predictors[0] - predictors[1]) / 2
     spread = np.sqrt(prior @ dispersion * family.has_noise + 4 * prior.prod() * d**2 + 1e-12 * np.var(center) + 1e-300)
     a, typical = center - center.mean(), np.sqrt(np.mean(spread**2))
     unit = typical if family.location_scale else 1.0
     of_gates = _functions_of_gates(pair, d)
-    locations = unit * _orthonormal([a, d, np.abs(d), a * a, a * d, d * d, a**3, *of_gates], share)
-    scales = _orthonormal([a, d, np.abs(a), np.log(spread + typical / 100), *of_gates[:2]], share)
+    locations = unit * _orthonormal(causes or [a, d, np.abs(d), a * a, a * d, d * d, a**3, *of_gates], share)
+    widths = [] if causes else [a, d, np.abs(a)]
+    scales = _orthonormal([*widths, np.log(spread + typical / 100), *of_gates[:2]], share)
     base_location = center + rows.row_offsets
     base_scale = np.log(spread if family.location_scale else spread + typical + 0.05)
     density, w = family.flexible_density(rows, np.sqrt(np.min(dispersion))), rows.row_weights / share.sum()

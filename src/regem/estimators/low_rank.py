@@ -14,6 +14,7 @@ from regem.errors import Argument, FitWarning, InputError
 from regem.estimators.base import EMEstimator, unless_auto
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.stack import checked_shape, require_complete, stacked, validate_stack
+from regem.estimators.structure import read_random_effects
 from regem.estimators.validation import RowArguments, level_names_of, validate_memberships, validate_response
 from regem.low_rank.fit import fit_low_rank
 from regem.low_rank.fitted import FittedLowRank
@@ -51,6 +52,9 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         The most EM steps.
     tol : float, default=1e-6
         EM ends when the mean log-likelihood of a row moves by no more than this.
+    random_effects : "auto", "intercept" or None, default="auto"
+        With `groups`, whether each subject has an intercept of its own. "auto" gives it one if the data support that,
+        unless `penalty` is None or `alpha` is a number.
     robust : bool, default=True
         Set aside rows with a wild y, and limit the influence of a matrix that is far larger than the others.
     frequency_weights : bool, default=False
@@ -85,6 +89,10 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         Each training row's likeliest component, and whether it was set aside as wild.
     background_ : ndarray of shape (3,) or None
         The centre, spread and faintness of the component that takes wild rows.
+    random_covariance_ : ndarray of shape (1, 1) or None
+        The variance of the subjects' intercepts.
+    subject_counts_ : ndarray of shape (K,) or None
+        With `groups`, the number of subjects in each component.
     n_components_ : int
         K.
     selection_ : dict of arrays
@@ -120,6 +128,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         n_init: int | str = "auto",
         max_iter: int = 1000,
         tol: float = 1e-6,
+        random_effects: str | None = "auto",
         robust: bool = True,
         frequency_weights: bool = False,
         verbose: bool | int = False,
@@ -136,6 +145,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
+        self.random_effects = random_effects
         self.robust = robust
         self.frequency_weights = frequency_weights
         self.verbose = verbose
@@ -186,6 +196,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             n_starts=unless_auto(self.n_init, int),
             max_iter=self.max_iter,
             tol=self.tol,
+            random_effects=read_random_effects(self, slopes_allowed=False),
         )
 
     def _start(self, n_rows: int, shape: tuple[int, int]) -> FittedLowRank | Array | None:

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from regem.arrays import Array
+from regem.data.arithmetic import to_numpy
 from regem.data.block import Block
 from regem.data.storage import Storage
 from regem.engine.mixture import FittedMixture
@@ -15,7 +17,7 @@ from regem.engine.predictive import Predictive
 from regem.errors import Argument, InputError
 from regem.estimators.base import EMEstimator
 from regem.estimators.matrix import validate_matrix
-from regem.estimators.validation import RowArguments, validate_arguments, validate_response
+from regem.estimators.validation import RowArguments, require_aligned, validate_arguments, validate_response
 from regem.families.choice import check_response
 
 
@@ -48,6 +50,56 @@ class RegressionEstimator(RegressorMixin, EMEstimator):
         rows = validate_response(X, storage.shape[0], y, arguments, self.fitted_.level_names)
         check_response(self.fitted_.family, rows)
         return storage, rows
+
+    def predict_subjects(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        groups: Any,
+        trials: Any = None,
+        offset: Any = None,
+        censored: Any = None,
+        return_std: bool = False,
+    ) -> Array | tuple[Array, Array]:
+        """Each row's mean given the known responses of its subject, of shape (n,).
+
+        Pass a subject's earlier rows together with those to predict, whose y is NaN. The earlier ones tell the
+        subject's component and its own effects. A subject with no known y gets what `predict` gives. With `return_std`,
+        also the standard deviation of a new y about that mean.
+        """
+        storage, rows = self._partly_observed(X, y, RowArguments(None, groups, trials, offset, censored))
+        predictive = self.fitted_.predictive(storage, rows).given(rows)
+        mean, (means, variances) = predictive.mean(rows), predictive.moments(rows)
+        std = np.sqrt((np.exp(predictive.log_prior) * (variances + (means - mean) ** 2)).sum(axis=0))
+        return (mean, std) if return_std else mean
+
+    def subject_effects(
+        self, X: Any, y: Any, *, groups: Any, trials: Any = None, offset: Any = None, censored: Any = None
+    ) -> Array:
+        """The expected random intercept and slopes of each row's subject, of shape (n, q).
+
+        They are in the order and the units of `random_covariance_`. Rows whose y is NaN have no say.
+        """
+        storage, rows = self._partly_observed(X, y, RowArguments(None, groups, trials, offset, censored))
+        if (random := self.fitted_.random) is None:
+            raise InputError("The model has no ", Argument("random_effects"), ", so subjects have none of their own.")
+        subjects = self.fitted_.predictive(storage, rows).row_terms(rows).subjects
+        assert subjects is not None
+        return (random.to_users_units @ subjects.effects).T[rows.groups]
+
+    def _partly_observed(self, X: Any, y: Any, arguments: RowArguments) -> tuple[Storage, Block]:
+        """Rows of subjects, of which those with no y get another row's and no weight."""
+        if arguments.groups is None:
+            raise InputError(Argument("groups"), " must say whose rows are whose.")
+        require_aligned(X, y=y)
+        values = np.array(to_numpy(y))
+        unknown = pd.isna(values)
+        if values.ndim != 1 or unknown.all():
+            raise InputError(Argument("y"), " needs one entry a row, NaN where it is unknown, and one that is known.")
+        values[unknown] = values[~unknown].min()
+        storage, rows = self._observed(X, values, arguments)
+        return storage, self.fitted_.as_in_the_fit(rows).without(unknown)
 
     def _attributes(self, fitted: FittedMixture) -> dict[str, Any]:
         background = None if fitted.background is None else np.array(fitted.background)

@@ -13,6 +13,7 @@ from regem.engine.fitted import History
 from regem.engine.identifiability import require_enough_rows
 from regem.engine.loop import Stop
 from regem.engine.outliers import Background, fit_with_background
+from regem.engine.subjects.fitted import RandomEffects
 from regem.engine.tuning import Convex, SelfTuned, Unpenalised
 from regem.low_rank.fitted import FittedLowRank
 from regem.low_rank.model import GAUSSIAN, LowRankMixture, Parameters
@@ -87,7 +88,8 @@ def _finish(problem: Problem, model: LowRankMixture, start: Parameters) -> tuple
 def _in_users_units(problem: Problem, final: Fit, background: Background | None) -> FittedLowRank:
     """The fit with its components in order of falling weight, and no labels yet."""
     run, order = final.run, np.argsort(-final.run.parameters.weights, kind="stable")
-    coef, intercepts, noise_std, weights = (values[order] for values in run.parameters)
+    coef, intercepts, noise_std, weights = (values[order] for values in run.parameters[:-1])
+    root = run.parameters.random_root
     matrices, intercepts = problem.rows.X.original(coef, intercepts)
     penalty = "nuclear" if isinstance(final.model.form, Convex) else "mcp"
     penalised = not isinstance(problem.options.tuning, Unpenalised)
@@ -100,6 +102,7 @@ def _in_users_units(problem: Problem, final: Fit, background: Background | None)
         alphas=final.strengths[order],
         shrunk=penalised and penalty == "nuclear",
         background=background,
+        random=None if root is None else RandomEffects.of(problem.rows.X.entries, None, root),
         shape=problem.rows.X.shape,
         ranks=final.ranks[order],
         penalty=penalty if penalised else None,

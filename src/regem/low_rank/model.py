@@ -14,7 +14,9 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.data.matrices import MatrixDesign
 from regem.engine.noise import LEAST_FREE_SHARE, NoiseRule
-from regem.engine.predictive import EMPTY, Predictive
+from regem.engine.predictive import EMPTY, Predictive, RowTerms
+from regem.engine.subjects.covariance import CovarianceSums, spent_by_columns
+from regem.engine.subjects.posterior import Effects
 from regem.engine.tuning import Concave, Convex, FixedLambdas, StandardErrors
 from regem.families import Gaussian
 from regem.penalties.nuclear import Nuclear, singular_values
@@ -30,12 +32,56 @@ CURVATURE = 1.4
 
 
 class Parameters(NamedTuple):
-    """`coef` has shape (K, p1, p2), and the others (K,)."""
+    """`coef` has shape (K, p1, p2), and the next three (K,).
+
+    `random_root`, of shape (1, 1), is the standard deviation of any random intercept, up to its sign.
+    """
 
     coef: Array
     intercept: Array
     noise_std: Array
     weights: Array
+    random_root: Array | None = None
+
+
+class Intercepts(NamedTuple):
+    """The E-step of a random intercept.
+
+    `shares` (K,) is the part of an entry's information that the intercept leaves, and `spent` (K, 1, 1) what one degree
+    of freedom takes from the subjects. Both are means over the model's probes.
+    """
+
+    terms: RowTerms
+    covariance: CovarianceSums
+    shares: Array
+    spent: Array
+
+    @classmethod
+    def of(cls, terms: RowTerms, probes: Array) -> "Intercepts":
+        subjects, tiny = terms.subjects, np.finfo(float).tiny
+        assert subjects is not None
+        whole = terms.curvatures @ (probes**2).T + tiny
+        left = np.maximum(whole - subjects.absorbed_squares(probes), EMPTY * whole)
+        spent = spent_by_columns(subjects, subjects.posterior.crossed(probes), left).mean(axis=1)
+        return cls(terms, CovarianceSums.of(subjects), left.sum(axis=1) / whole.sum(axis=1), spent)
+
+    def centred(self, values: Array) -> tuple[Array, Array]:
+        """V⁻¹·(values - m) in each component, and the generalised least-squares means m."""
+        both = [self.terms.information_times(k, np.array([own, np.ones(own.size)])) for k, own in enumerate(values)]
+        weighted, weights = np.swapaxes(both, 0, 1)
+        means = weighted.sum(axis=1) / np.maximum(weights.sum(axis=1), np.finfo(float).tiny)
+        return weighted - weights * means[:, None], means
+
+    def held_out(self, fitted: Predictive, effects: Effects, used: Array) -> tuple[Predictive, Array]:
+        """The fit without each subject's pull on its own level, and the degrees of freedom that the subjects bear."""
+        subjects, variance = self.terms.subjects, effects.root.item() ** 2
+        assert subjects is not None
+        levels, shares, used = subjects.posterior.means[:, 0], subjects.weights, used * self.spent.ravel() * variance
+        lost = np.vecdot(shares * (1 - shares), levels * subjects.posterior.scores[:, 0])
+        errors = _error_ratios(used, self.covariance.counts, lost)
+        predictors = fitted.predictors - (errors * shares * levels)[:, subjects.posterior.subjects]
+        wider = effects._replace(root=effects.root * np.sqrt(1 + fitted.weights @ errors))
+        return fitted._replace(predictors=predictors, effects=wider), used
 
 
 class Statistics(NamedTuple):
@@ -46,12 +92,14 @@ class Statistics(NamedTuple):
     counts: Array
     units: Array
     log_likelihood: float
+    intercepts: Intercepts | None = None
 
 
 class MatrixQuadratic(NamedTuple):
     """½·Σ_k Σ_i w_ki·(y_i - b_k - ⟨Z_i, B_k⟩)² at the best intercepts, in the free matrices F of B = ties·F.
 
-    The weights that feed one free matrix add up to 1, and `n_rows` counts the rows behind them.
+    The weights that feed one free matrix add up to 1, and `n_rows` counts the rows behind them. With random
+    `intercepts`, V⁻¹ takes the place of the weights, which then are its factor in each component, of shape (K, 1).
     """
 
     design: MatrixDesign
@@ -59,12 +107,16 @@ class MatrixQuadratic(NamedTuple):
     ties: Array
     n_rows: Array
     linear: Array
+    intercepts: Intercepts | None = None
 
     def product(self, free: Array) -> Array:
         return self.correlate(self.ties @ self.design.multiply(free))
 
     def correlate(self, values: Array) -> Array:
         """Σ_k ties_kf·Σ_i w_ki·(values_ki - their weighted mean)·Z_i."""
+        if self.intercepts is not None:
+            centred = self.intercepts.centred(np.broadcast_to(values, self.intercepts.terms.rows.shape))[0]
+            return self.design.correlate(self.ties.T @ (self.weights * centred))
         weighted = self.weights * values
         means = weighted.sum(axis=1) / np.maximum(self.weights.sum(axis=1), np.finfo(float).tiny)
         return self.design.correlate(self.ties.T @ (weighted - self.weights * means[:, None]))
@@ -91,7 +143,8 @@ class LowRankMixture:
 
     `strength` is the schedule's limit, and `unit` says what a strength of 1 means: the standard error σ_k/√n_k of an
     entry of the gradient, or a fixed λ for each free matrix. An M-step may end once the norm of its subgradient is
-    under `slack`.
+    under `slack`. `probes` (m, n) are a few random combinations of the matrices' entries, which show how much of
+    their information a random intercept takes.
     """
 
     ties: Array
@@ -100,6 +153,7 @@ class LowRankMixture:
     form: Concave | Convex
     unit: StandardErrors | FixedLambdas = field(default=StandardErrors())
     slack: float = 0.0
+    probes: Array | None = None
 
     def predictors(self, parameters: Parameters, design: MatrixDesign) -> Array:
         """b_k + ⟨Z_i, B_k⟩, of shape (K, n)."""
@@ -109,19 +163,22 @@ class LowRankMixture:
         return parameters.coef[: self.ties.shape[1]]
 
     def predictive(self, parameters: Parameters, design: MatrixDesign) -> Predictive:
-        dispersion = parameters.noise_std[:, None] ** 2
-        return Predictive(GAUSSIAN, self.predictors(parameters, design), dispersion, parameters.weights)
+        predictors, root = self.predictors(parameters, design), parameters.random_root
+        effects = None if root is None else Effects(np.ones((1, predictors.shape[1])), root)
+        return Predictive(GAUSSIAN, predictors, parameters.noise_std[:, None] ** 2, parameters.weights, effects)
 
     def statistics(self, parameters: Parameters, block: Block) -> Statistics:
         terms = self.predictive(parameters, block.X).row_terms(block)
         counts, units = terms.rows.sum(axis=1) + EMPTY, terms.units.sum(axis=1) + EMPTY
-        return Statistics(block, terms.rows, counts, units, terms.log_likelihood)
+        intercepts = None if terms.subjects is None or self.probes is None else Intercepts.of(terms, self.probes)
+        return Statistics(block, terms.rows, counts, units, terms.log_likelihood, intercepts)
 
     def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
-        precisions = parameters.noise_std**-2.0
-        weights = statistics.rows * (precisions / (self.ties**2 @ self._information(parameters, statistics)))[:, None]
-        free = self.free(parameters)
+        weights, free = 1 / (self.ties**2 @ self._information(parameters, statistics))[:, None], self.free(parameters)
+        if statistics.intercepts is None:
+            weights = statistics.rows * (weights / parameters.noise_std[:, None] ** 2)
         quadratic = MatrixQuadratic(statistics.block.X, weights, self.ties, statistics.counts @ self.ties**2, free)
+        quadratic = quadratic._replace(intercepts=statistics.intercepts)
         quadratic = quadratic._replace(linear=quadratic.correlate(statistics.block.y))
         return Surrogate(quadratic, free, self.scale(parameters, statistics))
 
@@ -152,11 +209,24 @@ class LowRankMixture:
     def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
         block, rows, counts = statistics.block, statistics.rows, statistics.counts
         residuals = block.y - self.ties @ block.X.multiply(free)
+        moved = parameters._replace(coef=tied(self.ties, free), weights=statistics.units / statistics.units.sum())
+        used = self.degrees_of_freedom(moved, statistics)
+        if statistics.intercepts is not None:
+            return self._with_variances(moved, statistics.intercepts, residuals, used)
         intercept = np.vecdot(rows, residuals) / counts
         deviances = np.vecdot(rows, (residuals - intercept[:, None]) ** 2)
-        moved = parameters._replace(coef=tied(self.ties, free))
-        noise_std = self.noise.estimate(deviances, counts, self.degrees_of_freedom(moved, statistics))
-        return Parameters(moved.coef, intercept, noise_std, statistics.units / statistics.units.sum())
+        return moved._replace(intercept=intercept, noise_std=self.noise.estimate(deviances, counts, used))
+
+    def _with_variances(self, moved: Parameters, intercepts: Intercepts, residuals: Array, used: Array) -> Parameters:
+        """Update the intercepts and the two variances. The `used` degrees of freedom are shared between those."""
+        (terms, covariance, _, spent), root = intercepts, moved.random_root
+        assert root is not None
+        spent = spent * used[:, None, None] * self.noise.corrected
+        deviances = np.vecdot(terms.rows, terms.own.score**2) * moved.noise_std**4
+        counts = np.vecdot(terms.rows, terms.own.noise_information) / 2 + EMPTY
+        noise_std = self.noise.estimate(deviances, counts, np.maximum(used - (spent * root**2).ravel(), 0))
+        root = covariance.step(root, spent.sum(axis=0), moved.weights @ (noise_std / moved.noise_std) ** 2 - 1)
+        return moved._replace(intercept=intercepts.centred(residuals)[1], noise_std=noise_std, random_root=root)
 
     def thresholds(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
         """The singular values of the free matrices, and the λ·w_j that shrink them at the schedule's limit."""
@@ -179,19 +249,27 @@ class LowRankMixture:
         """
         block, variances = statistics.block, parameters.noise_std[:, None] ** 2
         assert block.weights is not None
-        predictors = self.predictors(parameters, block.X)
-        residuals, shares = block.y - predictors, statistics.rows / np.where(block.weights > 0, block.weights, 1)
-        informed = statistics.counts - np.vecdot(statistics.rows * (1 - shares), residuals**2 / variances)
+        fitted = self.predictive(parameters, block.X)
+        shares, own = statistics.rows / np.where(block.weights > 0, block.weights, 1), statistics.intercepts
+        residuals = block.y - fitted.predictors if own is None else own.terms.own.score * variances
         used = self.degrees_of_freedom(parameters, statistics)
-        errors = (used / np.maximum(informed - used, LEAST_FREE_SHARE * statistics.counts))[:, None]
-        errors = errors * block.X.mean_squares
-        return Predictive(
-            GAUSSIAN, predictors - errors * shares * residuals, variances * (1 + errors), parameters.weights
-        )
+        if own is not None and fitted.effects is not None:
+            fitted, on_subjects = own.held_out(fitted, fitted.effects, used)
+            used = np.maximum(used - on_subjects, 0)
+        lost = np.vecdot(statistics.rows * (1 - shares), residuals**2 / variances)
+        errors = _error_ratios(used, statistics.counts, lost) * block.X.mean_squares
+        predictors = fitted.predictors - errors * shares * residuals
+        return fitted._replace(predictors=predictors, dispersion=variances * (1 + errors))
 
     def _information(self, parameters: Parameters, statistics: Statistics) -> Array:
-        """Σ n_k/σ_k² over the components that each free matrix feeds."""
-        return (statistics.counts / parameters.noise_std**2) @ self.ties**2
+        """Σ n_k/σ_k² over the components that each free matrix feeds, less what a random intercept takes."""
+        shares = 1.0 if statistics.intercepts is None else statistics.intercepts.shares
+        return (shares * statistics.counts / parameters.noise_std**2) @ self.ties**2
+
+
+def _error_ratios(used: Array, counts: Array, lost: Array) -> Array:
+    """d/(m - d) as a column, where m is the `counts` less the information that is `lost`."""
+    return (used / np.maximum(counts - lost - used, LEAST_FREE_SHARE * counts + EMPTY))[:, None]
 
 
 def _used_share(sizes: Array, values: Array, thresholds: Array) -> float:

@@ -12,11 +12,15 @@ from regem.data.moments import column_moments
 from regem.data.storage import Storage
 from regem.engine.noise import NoiseRule
 from regem.engine.outliers import Background, high_leverage_rows
+from regem.engine.subjects.request import NO_EFFECTS, RandomChoice
 from regem.engine.tuning import Concave, Convex, FixedLambdas, GivenAlpha, SelfTuned, Tuning, Unpenalised
 from regem.families import Gaussian
 from regem.families.choice import rounding_step
 from regem.low_rank.model import GAUSSIAN, LowRankMixture, tie_matrix
 from regem.low_rank.strength import draw_noise, noise_bound
+
+# The number of random combinations of the entries on which their information beside a random intercept is measured.
+PROBES = 16
 
 
 class Options(NamedTuple):
@@ -30,6 +34,7 @@ class Options(NamedTuple):
     n_starts: int | None
     max_iter: int
     tol: float
+    random_effects: RandomChoice = NO_EFFECTS
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Problem:
     """The rows made ready, once for every number of components.
 
     `rows` has the standardised matrices as its X, and the `background` if there is one. `usual` is the same block
-    with no weight on the rows whose y is extreme in itself.
+    with no weight on the rows whose y is extreme in itself. `probes` are the model's, and None unless the subjects
+    may have a random intercept.
     """
 
     rows: Block
@@ -46,6 +52,7 @@ class Problem:
     background: Background | None
     noise_draws: Array
     options: Options
+    probes: Array | None = None
 
     @classmethod
     def of(
@@ -62,7 +69,10 @@ class Problem:
         if background is not None:
             rows = background.added_to(GAUSSIAN, rows)
             usual = rows.without(background.extreme(GAUSSIAN, rows))
-        return cls(rows, usual, bulk, background, draw_noise(rows, generator), options)
+        problem = cls(rows, usual, bulk, background, draw_noise(rows, generator), options)
+        if options.random_effects.first(rows, GAUSSIAN, isinstance(options.tuning, SelfTuned)) is None:
+            return problem
+        return replace(problem, probes=design.multiply(generator.standard_normal((PROBES, *shape))))
 
     def model(self, n_components: int) -> LowRankMixture:
         """In a mixture the noise is at least what rounding hides, or a component would settle on one value of y."""
@@ -71,7 +81,7 @@ class Problem:
         floor = Gaussian(step).least_noise(self.bulk.spread)
         noise = NoiseRule(floor, options.equal_noise, corrected=not isinstance(tuning, Unpenalised))
         form = Convex() if isinstance(tuning, Unpenalised) or tuning.penalty == "nuclear" else Concave()
-        model = LowRankMixture(ties, noise, noise_bound(self.noise_draws, 2), form)
+        model = LowRankMixture(ties, noise, noise_bound(self.noise_draws, 2), form, probes=self.probes)
         if isinstance(tuning, SelfTuned):
             return model
         alpha = tuning.alpha if isinstance(tuning, GivenAlpha) else 0.0

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
@@ -11,6 +12,7 @@ from regem.engine.components import Rung, choose
 from regem.engine.one_population import are_distinct
 from regem.engine.predictive import EMPTY
 from regem.engine.sampling import mean_and_variance
+from regem.engine.subjects.covariance import FIRST_STD, first_root
 from regem.low_rank.fitted import FittedLowRank
 from regem.low_rank.model import LowRankMixture, Parameters, tied
 from regem.low_rank.problem import Problem
@@ -33,6 +35,10 @@ LEAST_SEPARATION = 3.0
 
 def given_start(problem: Problem, model: LowRankMixture, init: FittedLowRank | Array) -> Parameters:
     """The start from a fitted model, or from responsibilities of shape (n, K)."""
+    return _with_intercept(problem, model, _as_parameters(problem, model, init))
+
+
+def _as_parameters(problem: Problem, model: LowRankMixture, init: FittedLowRank | Array) -> Parameters:
     if not isinstance(init, FittedLowRank):
         return fit_memberships(
             model, problem.usual, blank_start(problem.usual, len(model.ties), model.noise.floor), init
@@ -43,7 +49,37 @@ def given_start(problem: Problem, model: LowRankMixture, init: FittedLowRank | A
 
 
 def find_start(problem: Problem, model: LowRankMixture, generator: np.random.Generator) -> Parameters:
-    """The cold start. It does not see the outliers, so if they are many, they are tried as a subgroup too."""
+    """The cold start, with any random intercept.
+
+    The start itself knows no such intercept, which is noise to it. So a mixture is also sought in y less the
+    intercepts that one regression gives to the subjects.
+    """
+    start = _with_intercept(problem, model, _cold_start(problem, model, generator))
+    if start.random_root is None or len(model.ties) == 1:
+        return start
+    single = _judge(problem, problem.model(1), find_start(problem, problem.model(1), generator)).fit.run.statistics
+    if single.intercepts is None or (subjects := single.intercepts.terms.subjects) is None:
+        return start
+    y = problem.rows.y - subjects.effects[0, problem.rows.groups]
+    centred = replace(problem, rows=problem.rows._replace(y=y), usual=problem.usual._replace(y=y))
+    rival = _with_intercept(problem, model, _cold_start(centred, model, generator))
+    return max(start, rival, key=lambda parameters: _judge(problem, model, parameters).score)
+
+
+def _with_intercept(problem: Problem, model: LowRankMixture, start: Parameters) -> Parameters:
+    """A rough fit with a random intercept if that is asked for or gains what BIC charges, and otherwise the start."""
+    if problem.probes is None:
+        return start
+    spread = problem.bulk.spread
+    wide = start._replace(noise_std=np.maximum(start.noise_std, FIRST_STD * spread), random_root=first_root(1, spread))
+    run = fit(model, problem.rows, wide, ROUGH_STEPS, ROUGH_TOL).run
+    sums = run.statistics.intercepts.covariance
+    supported = sums.price(run.parameters.random_root) >= sums.per_parameter
+    return run.parameters if supported or not problem.options.random_effects.automatic else start
+
+
+def _cold_start(problem: Problem, model: LowRankMixture, generator: np.random.Generator) -> Parameters:
+    """The cold start does not see the outliers, so if they are many, they are tried as a subgroup too."""
 
     def cold(model: LowRankMixture) -> Parameters:
         start = cold_start(problem.usual, model.ties, model.noise.floor, problem.options.n_starts, generator)

@@ -110,7 +110,7 @@ class _Search:
         residuals = self.block._replace(y=self.block.y - predictions[k], weights=rows)
         halves, shifts, _ = self._opposite(residuals if rows.any() else self.block, spectral)
         halves = halves._replace(coef=whole.coef[k] + halves.coef, weights=whole.weights[k] * halves.weights)
-        parameters = Parameters(*(_replaced(old, k, new) for old, new in zip(whole, halves, strict=True)))
+        parameters = Parameters(*(_replaced(old, k, new) for old, new in zip(whole[:-1], halves[:-1], strict=True)))
         return Belief(parameters, _replaced(predictions, k, predictions[k] + shifts))
 
     def _opposite(self, block: Block, spectral: bool) -> Belief:

@@ -71,9 +71,9 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
 
 
 def covariance_charge(fit: Fit) -> float:
-    """The charge for the covariance of any random effects, of which each subject is one observation."""
+    """The charge for the covariance of any random effects."""
     sums, root = fit.statistics.covariance, fit.parameters.random_root
-    return 0.0 if sums is None or root is None else sums.price(root, math.log(max(sums.counts.sum(), 2)) / 2)
+    return 0.0 if sums is None or root is None else sums.price(root)
 
 
 def _log_choices(n_candidates: int, sizes: Array) -> float:

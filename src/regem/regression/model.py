@@ -142,8 +142,10 @@ class RegressionMixture:
         Whether the overdispersion of counts widens their density, as a start needs.
     frequencies : bool
         Whether a row stands for as many observations as its weight, of which only one is held out at a time.
+    holds_covariance : bool
+        Whether the covariance of any random effects stays as it is.
     restricted : bool
-        Whether the covariance of random effects allows for the degrees of freedom of the coefficients.
+        Whether that covariance allows for the degrees of freedom of the coefficients.
     """
 
     n_components: int
@@ -154,6 +156,7 @@ class RegressionMixture:
     unit: StandardErrors | FixedLambdas = field(default=StandardErrors())
     widened: bool = False
     frequencies: bool = False
+    holds_covariance: bool = False
     restricted: bool = False
 
     def on(self, columns: Array) -> "RegressionMixture":
@@ -311,7 +314,7 @@ class RegressionMixture:
         if statistics.shape is not None:
             family = family.with_shape(family.shape + family.shape_step(*statistics.shape))
         weights = statistics.units / statistics.units.sum()
-        if root is not None and statistics.covariance is not None:
+        if root is not None and statistics.covariance is not None and not self.holds_covariance:
             change = weights @ (noise_std / parameters.noise_std) ** 2 - 1 if family.location_scale else 0.0
             root = statistics.covariance.step(root, self.spent(coef, statistics).sum(axis=0), change)
         return Parameters(coef, noise_std, weights, family, root)

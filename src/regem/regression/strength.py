@@ -183,9 +183,11 @@ def _bar_for(dense: Judged, sparse: Judged) -> tuple[Array, float]:
 def _cross_validated(sparse: Judged) -> Array:
     """The held-out predictors of the sparse fit when every fold selects its columns afresh.
 
-    The folds keep the fit's thresholds. A noise level that is full of unexplained signal would keep columns out.
+    The folds keep the fit's thresholds. A noise level that is full of unexplained signal would keep columns out, and
+    so would the variance of random effects.
     """
     task = at_fixed_lambdas(sparse.solved).with_responsibilities(sparse.held.responsibilities)
+    task = task.with_model(replace(task.model, holds_covariance=True))
     fit, light = sparse.solved.fit, EXPLORING_SHARE * sparse.solved.strength
     schedule = Schedule.toward(sparse.solved.strength, light)
     empty = task.run(fit.on(fit.columns[:0]), schedule, Effort(2))

@@ -61,7 +61,12 @@ class CovarianceSums(NamedTuple):
         largest = max(np.linalg.eigvalsh(both.T @ self.second @ both)[-1], UNSEEN)
         return whiten @ root_of(restore.T @ covariance @ restore + whiten.T @ gradient @ whiten / largest)
 
-    def price(self, root: Array, per_parameter: float) -> float:
+    @property
+    def per_parameter(self) -> float:
+        """BIC's charge for one parameter of D, of which each subject is one observation."""
+        return math.log(max(self.counts.sum(), 2)) / 2
+
+    def price(self, root: Array) -> float:
         """The criterion's charge for D. A direction in which subjects hardly differ costs no more than it gains.
 
         A direction that has the share ρ of the variance of the subjects' own estimates gains about
@@ -70,7 +75,7 @@ class CovarianceSums(NamedTuple):
         n_subjects = self.counts.sum()
         shares = np.clip(np.linalg.eigvalsh(root.T @ self.first @ root) / max(n_subjects, 1), 0, 1 - UNSEEN)
         gains = n_subjects / 2 * (shares / (1 - shares) + np.log1p(-shares))
-        return float(np.minimum(gains, per_parameter * np.arange(1, len(root) + 1)).sum())
+        return float(np.minimum(gains, self.per_parameter * np.arange(1, len(root) + 1)).sum())
 
     @property
     def _whitening(self) -> tuple[Array, Array]:

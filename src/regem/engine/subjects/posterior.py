@@ -158,6 +158,11 @@ class Subjects(NamedTuple):
     information: Array
     gradients: Array
 
+    @property
+    def effects(self) -> Array:
+        """Each subject's expected effects, of shape (q, G)."""
+        return np.einsum("kag,kg->ag", self.posterior.means, self.weights)
+
     def absorbed(self, crossed: Array) -> Array:
         """F of shape (K, m, q·G), from xᵀWZ. The effects take FFᵀ off each component's Gram matrix of the columns."""
         factors = product(crossed, self.posterior.roots * np.sqrt(self.weights)[:, None, None])

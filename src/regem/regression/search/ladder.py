@@ -141,10 +141,8 @@ def _has_room_to_overfit(problem: Problem) -> bool:
 def _has_subgroups(problem: Problem, fit: Fit) -> bool:
     task, optimism = with_ties_of(problem, fit).starting_task(fit.n_components), 0.0
     exact = Solved(task.with_model(replace(task.model, widened=False)), fit, problem.strength)
-    if task.rows.groups is not None:
-        # A component of a few subjects fits their own quirks, however many rows each of them has.
-        return are_distinct(held_out(exact).predictive, task.rows)
-    if _has_room_to_overfit(problem):
+    # A component of a few subjects fits their own quirks, however many rows each of them has.
+    if _has_room_to_overfit(problem) or task.rows.groups is not None:
         # A pair has one component more than its rival, and so that one's share of the fit's optimism.
         held = held_out(Solved(task, fit, problem.strength))
         optimism = max(fit.statistics.log_likelihood - held.log_likelihood, 0) / fit.n_components
