@@ -68,7 +68,7 @@ class FittedMixture(Fitted):
         else:
             used = self.slopes[:, columns]
             products = np.hstack(list(design.restrict(Block(), columns).map(lambda block: used @ block.X.T)))
-        return self._predictive(products, storage)
+        return self._predictive(products, storage, rows)
 
     def as_in_the_fit(self, rows: Block) -> Block:
         """Rows that have a y, with their weights read as the fit read them and with the background."""
@@ -94,14 +94,14 @@ class FittedMixture(Fitted):
             has_offset=rows.offset is not None,
         )
 
-    def _columns(self, storage: Storage, columns: Array) -> Array:
+    def _columns(self, storage: Storage, rows: Block, columns: Array) -> Array:
         """Some columns of X, of shape (m, n)."""
         return storage.take(None, columns).T if columns.size else np.empty((0, storage.shape[0]))
 
-    def _predictive(self, products: Array, storage: Storage) -> Predictive:
+    def _predictive(self, products: Array, storage: Storage, rows: Block) -> Predictive:
         dispersion = self.noise_std[:, None] ** 2 if self.family.has_noise else 1.0
         predictive = Predictive(self.family, products + self.intercepts[:, None], dispersion, self.weights)
         if self.random is None:
             return predictive
-        effects = self.random.on(self._columns(storage, self.random.columns))
+        effects = self.random.on(self._columns(storage, rows, self.random.columns))
         return predictive._replace(effects=effects, uncertainty=effects.variance)

@@ -120,7 +120,10 @@ class Predictive(NamedTuple):
             integral, working_weights = self._integral(rows), None
             shares, units, log_likelihood = of_subjects(integral.log_density, log_prior, rows)
             subjects = Subjects(integral.posterior, shares * integral.usual, integral.information, integral.gradients)
-            own, weights = integral.terms, subjects.weights[:, rows.units] * integral.inliers * rows.row_weights
+            own, weights = (
+                integral.terms,
+                subjects.weights.take(rows.units, axis=1) * (integral.inliers * rows.row_weights),
+            )
         working = weights if working_weights is None else weights * working_weights
         scores, curvatures = working * own.score, working * own.curvature
         if len(self.predictors) > self.weights.size:

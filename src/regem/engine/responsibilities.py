@@ -55,7 +55,7 @@ def of_subjects(log_density: Array, log_prior: Array, block: Block) -> tuple[Arr
     if block.memberships is not None:
         probabilities = np.array([np.bincount(subjects, held) for held in block.memberships.T * shares])
         probabilities /= np.maximum(probabilities.sum(axis=0), np.finfo(float).tiny)
-    return probabilities * (sizes > 0), probabilities[:, subjects] * shares, float(log_total[sizes > 0].sum())
+    return probabilities * (sizes > 0), probabilities.take(subjects, axis=1) * shares, float(log_total[sizes > 0].sum())
 
 
 def posterior(log_density: Array, log_prior: Array, block: Block) -> tuple[Array, Array]:

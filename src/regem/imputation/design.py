@@ -12,6 +12,7 @@ from regem.data.block import Block, Source
 from regem.data.design import SMALL_ENTRIES, WORKING_ENTRIES, Design
 from regem.data.storage import DenseStorage
 from regem.imputation.model import CovariateModel, columns_needed, condition
+from regem.imputation.subjects import Pooling
 
 T = TypeVar("T")
 
@@ -20,15 +21,16 @@ DENSE_SHARE = 0.02
 DENSE_COLUMNS = 50
 
 
-def fill(design: Design, model: CovariateModel, distrust: Array) -> Design:
+def fill(design: Design, model: CovariateModel, distrust: Array, pooling: Pooling | None = None) -> Design:
     """The design with its holes conditioned on the model: at once if it is small, and otherwise as they are read.
 
-    `distrust` has one entry a column, and goes into the blocks.
+    `distrust` has one entry a column, and goes into the blocks. A design with `pooling` is filled at once up to the
+    size of a working set, since a hole that reads as 0 hides a column that is constant within subjects.
     """
     if not design.has_holes:
         return design
-    lazy = _FilledOnDemand(design, model, distrust)
-    return lazy if design.shape[0] * design.shape[1] > SMALL_ENTRIES else lazy.subset(None, None)
+    lazy, most = _FilledOnDemand(design, model, distrust, pooling), WORKING_ENTRIES if pooling else SMALL_ENTRIES
+    return lazy if design.shape[0] * design.shape[1] > most else lazy.subset(None, None)
 
 
 def evidence_for(design: Design, model: CovariateModel, rows: Block, columns: Array) -> Source:
@@ -65,9 +67,9 @@ class _FilledOnDemand(Design):
     So once a working set is large, the products are taken with a float32 copy of the means, if that is within limits.
     """
 
-    def __init__(self, design: Design, model: CovariateModel, distrust: Array) -> None:
+    def __init__(self, design: Design, model: CovariateModel, distrust: Array, pooling: Pooling | None) -> None:
         super().__init__(design.storage, design.center, design.scale, has_holes=True)
-        self.raw, self.model, self.distrust = design, model, distrust
+        self.raw, self.model, self.distrust, self.pooling = design, model, distrust, pooling
         self._dense = False
         self._kept: dict[int, tuple[Array, Array]] = {}
 
@@ -89,7 +91,7 @@ class _FilledOnDemand(Design):
     def subset(self, rows: Array | None, columns: Array | None) -> Design:
         columns = np.arange(self.shape[1]) if columns is None else columns
         raw = self.raw if rows is None else self.raw.subset(rows, None)
-        return _Filled(self, columns, *self._conditioned(raw, columns))
+        return _Filled(self, columns, *self._conditioned(raw, columns, rows))
 
     def restrict(self, rows: Block, columns: Array, intercept: bool = False) -> Source:
         """Successive working sets share most of their columns, so only the new ones are conditioned.
@@ -111,11 +113,14 @@ class _FilledOnDemand(Design):
             mean[:], variance[:] = known[j]
         return block
 
-    def _conditioned(self, design: Design, columns: Array) -> tuple[Array, Array]:
+    def _conditioned(self, design: Design, columns: Array, rows: Array | None = None) -> tuple[Array, Array]:
         model = self.model
         parts = evidence_for(design, model, Block(), columns).map(lambda block: condition(model, block.X, columns))
         means, variances = zip(*parts, strict=True)
-        return np.concatenate(means), np.concatenate(variances)
+        if (pooling := self.pooling) is None:
+            return np.concatenate(means), np.concatenate(variances)
+        pooling = pooling if rows is None else pooling._replace(subjects=pooling.subjects[rows])
+        return pooling.applied(np.concatenate(means), np.concatenate(variances), columns)
 
 
 def _distrusting(rows: Block, n_rows: int, distrust: Array, intercept: bool) -> Block:

@@ -18,6 +18,7 @@ from regem.imputation.model import (
     independent_columns,
     stretched,
 )
+from regem.imputation.subjects import Pooling
 
 COVARIATE_MODELS = ("auto", "correlated", "independent")
 # The model is learned from a sample of rows: of this many entries or this share of the table, whichever is more.
@@ -34,12 +35,16 @@ MOST_STRETCH = 2.0
 
 
 class Covariates(NamedTuple):
-    """Each column's mean, standard deviation and share of holes in training, and the model of the standardised ones."""
+    """Each column's mean, standard deviation and share of holes in training, and the model of the standardised ones.
+
+    If the rows had holes and came in subjects, `correlations` is each column's intraclass correlation.
+    """
 
     center: Array
     scale: Array
     missing: Array
     model: CovariateModel
+    correlations: Array | None = None
 
     @classmethod
     def learn(cls, design: Design, holes: Array, usable: Array, kind: str) -> "Covariates":
@@ -57,7 +62,7 @@ class Covariates(NamedTuple):
         model = learn_covariates(design.take(rows, None).astype(np.float32))
         return cls(design.center, design.scale, holes / n_rows, model)
 
-    def filled(self, storage: Storage) -> Design:
+    def filled(self, storage: Storage, subjects: Array | None = None) -> Design:
         """The training table's design, with its holes conditioned and its narrowed columns stretched.
 
         A column is distrusted by the number of rows that hide it for each row that taught the model to fill it.
@@ -69,12 +74,20 @@ class Covariates(NamedTuple):
         teaching = _sample_rows(n_rows, self.missing.size) * (1 - self.missing)
         learned = self.model.factors.loadings.any(axis=1) | (self.model.neighbours.members[:, 1:] >= 0).any(axis=1)
         ratios = CAUTION * learned * n_rows * self.missing / np.maximum(teaching, 1)
-        return fill(design, stretched(self.model, stretches), np.maximum(ratios, 1))
+        pooling = (
+            None if subjects is None or self.correlations is None else Pooling(subjects, self.correlations, stretches)
+        )
+        return fill(design, stretched(self.model, stretches), np.maximum(ratios, 1), pooling)
 
-    def products(self, storage: Storage, slopes: Array) -> tuple[Array, Array]:
-        """The means and variances (K, n) of ⟨x, β_k⟩ for `slopes` (K, p), given each row's observed entries."""
+    def products(self, storage: Storage, slopes: Array, subjects: Array | None = None) -> tuple[Array, Array]:
+        """The means and variances (K, n) of ⟨x, β_k⟩ for `slopes` (K, p), given a row's and its subject's entries."""
         columns, model = np.flatnonzero(slopes.any(axis=0)), self.model
         coef = slopes[:, columns] * self.scale[columns]
+        if subjects is not None and self.correlations is not None and columns.size:
+            blocks = self._read(storage, columns).map(lambda block: condition(model, block.X, columns))
+            pooling = Pooling(subjects, self.correlations, np.ones(self.scale.size))
+            mean, variance = pooling.applied(*map(np.concatenate, zip(*blocks, strict=True)), columns)
+            return coef @ mean.T + (slopes @ self.center)[:, None], coef**2 @ variance.T
         parts = self._read(storage, columns).map(lambda block: combination_moments(model, block.X, columns, coef))
         means, variances = zip(*parts, strict=True)
         return np.hstack(means) + (slopes @ self.center)[:, None], np.hstack(variances)

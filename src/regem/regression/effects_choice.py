@@ -12,7 +12,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.engine.schedule import Schedule
 from regem.engine.subjects.covariance import FIRST_STD, root_of
-from regem.engine.subjects.posterior import product
+from regem.engine.subjects.kernels import product
 from regem.engine.subjects.request import INTERCEPT_ONLY, MOST_SLOPES
 from regem.engine.working_set import Effort
 from regem.errors import Argument, InputError, Place
@@ -26,6 +26,8 @@ from regem.regression.task import Fit, Start
 # A column is tried with a random slope only if it varies within this many subjects. The slopes of fewer could not be
 # told from a few odd rows.
 FEWEST_SUBJECTS = 5
+# A small standard deviation of slopes, in the unit of the linear predictor for one standard deviation of a column.
+SMALL_STD = 0.2
 # The effort with which a fit is repeated with one effect more or less, and that of admitting columns afterwards.
 COMPARING = Effort(20, 0.05)
 ADMITTING = Effort(20, 0.05, 3)
@@ -132,7 +134,8 @@ def _restated(fit: Fit, problem: Problem, slopes: Array | None) -> Start:
 def _likeliest_slope(trial: _Trial, eligible: Array) -> tuple[int, float]:
     """The column with the largest score for a variance of its slope, and that score in standard deviations.
 
-    With a = xᵀV⁻¹e and B = xᵀV⁻¹x for each subject, the score is Σ (a² - B), and its variance 2·Σ B².
+    With a = xᵀV⁻¹e and B = xᵀV⁻¹x for each subject, the score is Σ (a² - B), and its variance 2·Σ B². It is
+    weighted as is best against a small variance, and not a vanishing one, so that no subject's many rows decide it.
     """
     problem = trial.problem
     (part,) = problem.starting_task(trial.fit.n_components).expectations(trial.fit)
@@ -141,13 +144,14 @@ def _likeliest_slope(trial: _Trial, eligible: Array) -> tuple[int, float]:
     assert problem.random_slopes is not None
     known, weights = subjects.posterior, subjects.weights[:, None]
     scores = part.terms.rows * part.terms.own.score / (subjects.weights[:, known.subjects] + np.finfo(float).tiny)
-    statistics = []
+    statistics, small = [], (SMALL_STD * trial.fit.parameters.units[: len(scores)]) ** 2
     for slab in problem.design.slabs():
         a = np.array([known.totals(slab * own) for own in scores])
         B = np.array([known.totals(slab**2 * own) for own in known.curvatures])
         B -= np.square(product(known.crossed(slab), known.roots)).sum(axis=2)
-        variances = 2 * (weights * B**2).sum(axis=(0, 2))
-        statistics.append((weights * (a**2 - B)).sum(axis=(0, 2)) / np.sqrt(variances + np.finfo(float).tiny))
+        damping = (1 + small[:, None, None] * B) ** -2
+        variances = 2 * (weights * (damping * B) ** 2).sum(axis=(0, 2))
+        statistics.append((weights * damping * (a**2 - B)).sum(axis=(0, 2)) / np.sqrt(variances + np.finfo(float).tiny))
     usable = np.where(eligible, np.maximum(np.concatenate(statistics), 0), 0)
     usable[problem.random_slopes] = 0
     return int(usable.argmax()), float(usable.max())

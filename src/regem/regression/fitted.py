@@ -63,15 +63,17 @@ class FittedRegression(FittedMixture):
     def predictive(self, storage: Storage, rows: Block) -> Predictive:
         if not require_finite(storage, allow_nan=True):
             return super().predictive(storage, rows)
-        products, variance = self.covariates.products(storage, self.slopes)
-        return marginalized(self._predictive(products, storage), variance[: self.n_components], rows)[0]
+        products, variance = self.covariates.products(storage, self.slopes, rows.groups)
+        return marginalized(self._predictive(products, storage, rows), variance[: self.n_components], rows)[0]
 
-    def _columns(self, storage: Storage, columns: Array) -> Array:
+    def _columns(self, storage: Storage, rows: Block, columns: Array) -> Array:
         """A missing entry is at its conditional mean."""
-        values = super()._columns(storage, columns)
+        values = super()._columns(storage, rows, columns)
         if not np.isnan(values).any():
             return values
-        return self.covariates.products(storage, (np.arange(storage.shape[1]) == columns[:, None]) * 1.0)[0]
+        return self.covariates.products(storage, (np.arange(storage.shape[1]) == columns[:, None]) * 1.0, rows.groups)[
+            0
+        ]
 
     def padded(self, n_components: int) -> Self:
         """The same distribution with more components, by splitting the largest into equal copies."""

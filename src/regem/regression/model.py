@@ -307,6 +307,8 @@ class RegressionMixture:
                 # The step's gain is partly the subjects' effects', so the noise level follows it one step later.
                 sizes, change = self._spent_on_rows(coef, root, statistics), 0.0
             counts = self.informative_rows(parameters, statistics)
+            if root is not None and self.exact and statistics.noise.missing is None:
+                counts = statistics.noise.information + EMPTY
             squares, counts = residual_squares(statistics.noise, counts, coef[own], sizes, change)
             if family.has_noise and not self.exact:
                 squares = np.maximum(squares, counts * (STEEPEST_FALL * noise_std) ** 2)
@@ -316,7 +318,8 @@ class RegressionMixture:
         weights = statistics.units / statistics.units.sum()
         if root is not None and statistics.covariance is not None and not self.holds_covariance:
             change = weights @ (noise_std / parameters.noise_std) ** 2 - 1 if family.location_scale else 0.0
-            root = statistics.covariance.step(root, self.spent(coef, statistics).sum(axis=0), change)
+            coarseness = 0.0 if self.exact else weights @ parameters.units[own] ** -2
+            root = statistics.covariance.step(root, self.spent(coef, statistics).sum(axis=0), change, coarseness)
         return Parameters(coef, noise_std, weights, family, root)
 
     def spent(self, coef: Array, statistics: Statistics) -> Array:
@@ -326,14 +329,11 @@ class RegressionMixture:
         return np.einsum("kj,kjab->kab", self._spending(coef, statistics), statistics.spent)
 
     def _spent_on_rows(self, coef: Array, root: Array, statistics: Statistics) -> Array:
-        """The degrees of freedom that the subjects do not bear, scaled up to all rows from those that inform on σ."""
+        """Each component's degrees of freedom that the subjects do not bear."""
         if statistics.spent is None:
             return np.zeros(self.n_components)
         on_subjects = np.tensordot(self.spent(coef, statistics), root @ root.T)
-        on_rows = np.maximum(self._spending(coef, statistics).sum(axis=1) - on_subjects, 0)
-        if statistics.noise.missing is not None or not self.exact:
-            return on_rows
-        return on_rows * statistics.counts / np.maximum(statistics.noise.information, 1)
+        return np.maximum(self._spending(coef, statistics).sum(axis=1) - on_subjects, 0)
 
     def _spending(self, coef: Array, statistics: Statistics) -> Array:
         """The degrees of freedom of the components' coefficients. One under a standard error counts in proportion.

@@ -12,6 +12,7 @@ from regem.data.block import Block
 from regem.data.design import Design
 from regem.data.moments import column_moments
 from regem.data.storage import Storage
+from regem.engine.evidence import share_one_response
 from regem.engine.noise import NoiseRule
 from regem.engine.outliers import Background, high_leverage_rows
 from regem.engine.sampling import mean_and_variance
@@ -19,6 +20,7 @@ from regem.engine.subjects.covariance import first_root
 from regem.engine.subjects.request import NO_EFFECTS, RandomChoice
 from regem.engine.tuning import Concave, Convex, GivenAlpha, SelfTuned, Tuning, Unpenalised
 from regem.families import Family
+from regem.imputation.subjects import intraclass_correlations
 from regem.imputation.table import Covariates
 from regem.regression.layout import Layout, Structure
 from regem.regression.model import Parameters, RegressionMixture
@@ -84,7 +86,9 @@ class Columns(NamedTuple):
         design = Design.standardized(storage, moments)
         carriers = count_carriers(design, moments, rows) if options.penalised else None
         covariates = Covariates.learn(design, moments.holes, rows.row_weights > 0, options.covariate_model)
-        filled = covariates.filled(storage) if design.has_holes else design
+        if design.has_holes and rows.groups is not None and not share_one_response(rows.groups, rows):
+            covariates = covariates._replace(correlations=intraclass_correlations(design, rows.groups))
+        filled = covariates.filled(storage, rows.groups) if design.has_holes else design
         return cls(filled, covariates, high_leverage, carriers, design)
 
 

@@ -121,6 +121,9 @@ class Task:
     def grow(self, start: Start, schedule: Schedule, effort: Effort) -> Fit:
         """EM on all columns, through working sets that begin with the start's."""
         source, checked = None, dict[str, Array]()
+        if start.parameters.random_root is not None and start.columns.size == self.design.shape[1]:
+            # There is nothing to revise, and each round would repeat an E-step that random effects make dear.
+            effort = effort._replace(round_steps=effort.max_iter)
 
         def run(columns: Array, parameters: Parameters, schedule: Schedule, effort: Effort) -> Run[Parameters]:
             nonlocal source

@@ -17,6 +17,9 @@ from regem.engine.subjects.posterior import Subjects
 UNSEEN = 1e-12
 # The effects start with this standard deviation, in the natural unit of the linear predictor.
 FIRST_STD = 0.5
+# A Poisson count of mean B has a square whose variance is 2B² + B. The term in B counts this many times against the
+# first, since the intercept's step corrects the same mean.
+KURTOSIS = 1.5
 
 
 def first_root(n_effects: int, unit: float) -> Array:
@@ -47,11 +50,14 @@ class CovarianceSums(NamedTuple):
         gradient, first = np.einsum("kabg,kg->ab", gradients, weights), weighted.sum(axis=(0, 2))
         return cls(weights.sum(axis=1), gradient, first.reshape(size, size), second.reshape(size**2, size**2))
 
-    def step(self, root: Array, spent: Array | float = 0.0, noise_change: float = 0.0) -> Array:
+    def step(
+        self, root: Array, spent: Array | float = 0.0, noise_change: float = 0.0, coarseness: float = 0.0
+    ) -> Array:
         """The root of the next D.
 
         `spent` is what fitting the coefficients takes out of Σ aaᵀ. Adding it back gives restricted maximum likelihood.
         `noise_change` is the relative change of σ² in the same step, whose part of the variance D must not take too.
+        `coarseness` is 0 for a Gaussian response, and otherwise the information of one event, such as a count of 1.
         """
         covariance, (whiten, restore) = root @ root.T, self._whitening
         overlap = self.first - (self.second @ covariance.ravel()).reshape(covariance.shape)
@@ -59,6 +65,10 @@ class CovarianceSums(NamedTuple):
         # Under the metric of the mean B the information is near a multiple of I, and its largest value bounds the step.
         both = (whiten[:, None, :, None] * whiten[None, :, None, :]).reshape(self.second.shape)
         largest = max(np.linalg.eigvalsh(both.T @ self.second @ both)[-1], UNSEEN)
+        if coarseness:
+            # A subject with few events has a score far from normal, whose square varies more than B⊗B says.
+            unknown = max(overlap[0, 0], 0) / max(self.first[0, 0], UNSEEN * coarseness)
+            largest *= 1 + KURTOSIS * coarseness * unknown**2 * self.first[0, 0] / (self.second[0, 0] + math.ulp(0))
         return whiten @ root_of(restore.T @ covariance @ restore + whiten.T @ gradient @ whiten / largest)
 
     @property

@@ -8,7 +8,7 @@ makes the likelihood a variational bound that is tight where every t is near 0 o
 """
 
 from functools import cache
-from itertools import product as combinations
+from itertools import product as grid_of
 from typing import NamedTuple
 
 import numpy as np
@@ -17,11 +17,14 @@ from scipy import special
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.responsibilities import LOG_INLIER, LOG_OUTLIER
+from regem.engine.subjects.kernels import product
 from regem.engine.subjects.posterior import Effects, Posterior
 from regem.families import Family, Terms
 
-# The number of nodes along each axis for one, two and three effects. More effects get two nodes on each axis alone.
-NODES = {1: 9, 2: 5, 3: 3}
+# The number of nodes along each axis for one and for two effects. More effects get two nodes on each axis alone.
+NODES = {1: 9, 2: 3}
+# The family is evaluated at about this many entries at a time.
+BATCH = 2**16
 # Newton's method has found the mode once no row's score is off its linear forecast by this many standard deviations.
 MODE_TOLERANCE = 1e-3
 MOST_NEWTON_STEPS = 30
@@ -31,6 +34,8 @@ LONGEST_STEP = 1.5
 # only the rows whose log-odds of being one are at least this share of the subject's largest.
 WORST_SHARE = 0.5
 MOST_PASSES = 10
+# This stands for the log-density -∞ of a row that cannot be an outlier, so that 0 times it is 0.
+IMPOSSIBLE = -1e100
 
 
 class Integral(NamedTuple):
@@ -42,7 +47,7 @@ class Integral(NamedTuple):
     log_density : (K, G)
     terms : Terms
         The posterior means of the rows' terms. Each row has its whole subject's log-density.
-    inliers : (K, n)
+    inliers : broadcasts to (K, n)
         Each row's probability of being no outlier, if its subject is none.
     usual : (K, G)
         The probability that the subject as a whole is no outlier.
@@ -77,23 +82,29 @@ class Integrand(NamedTuple):
     rows: Block
 
     def integral(self) -> Integral:
-        rows, inliers = self.rows, np.ones(self.predictors.shape)
-        mode = self._mode(rows.row_weights)
+        rows, inliers, weights = (
+            self.rows,
+            np.ones((1, 1)),
+            np.broadcast_to(self.rows.row_weights, self.predictors.shape),
+        )
+        mode = self._mode(weights)
         if rows.background is not None:
             mode = self._without_outliers(mode)
             inliers = special.expit(-self._outlier_log_odds(mode))
-            mode = self._mode(rows.row_weights * inliers, mode)
+            weights = weights * inliers
+            mode = self._mode(weights, mode)
         posterior, information = mode.posterior, mode.posterior.marginal(mode.posterior.information)
         integrate = self._exactly if self.family.is_quadratic(rows) else self._by_quadrature
-        log_density, terms, gradients = integrate(mode, rows.row_weights * inliers, information)
+        log_density, terms, gradients = integrate(mode, weights, information)
         usual = np.ones(log_density.shape)
         if rows.background is not None:
-            outlier = rows.background + LOG_OUTLIER
+            outlier = np.maximum(rows.background + LOG_OUTLIER, IMPOSSIBLE)
             entropy = special.entr(inliers) + special.entr(1 - inliers)
-            log_density += posterior.totals(rows.row_weights * (outlier + inliers * (LOG_INLIER - outlier) + entropy))
+            bounds = (1 - inliers) * outlier + inliers * LOG_INLIER + entropy
+            log_density += posterior.totals(rows.row_weights * bounds)
             all_outliers = posterior.totals((rows.row_weights * outlier)[None])
             usual, log_density = (log_density >= all_outliers) * 1.0, np.maximum(log_density, all_outliers)
-        terms = terms._replace(log_density=log_density[:, posterior.subjects])
+        terms = terms._replace(log_density=log_density.take(posterior.subjects, axis=1))
         return Integral(posterior, log_density, terms, inliers, usual, information, gradients)
 
     def _terms(self, predictors: Array) -> Terms:
@@ -108,11 +119,12 @@ class Integrand(NamedTuple):
             at = start.predictors
         terms = self._terms(at) if start is None else start.terms
         for step in range(MOST_NEWTON_STEPS):
-            scores, curvatures = terms.score + terms.curvature * (at - self.predictors), np.empty(at.shape)
+            scores = terms.score if at is self.predictors else terms.score + terms.curvature * (at - self.predictors)
+            curvatures = np.empty(at.shape)
             np.multiply(terms.curvature, weights, out=curvatures)
             posterior = Posterior.of(self.effects, subjects, scores * weights, curvatures)
             shifts = posterior.along_rows(posterior.means)
-            forecast, target = scores - terms.curvature * shifts, self.predictors + shifts
+            earlier, target = terms, self.predictors + shifts
             if step and not quadratic:
                 reach = LONGEST_STEP * (np.sqrt(self.dispersion) if family.location_scale else 1.0)
                 if (np.abs(target - at) * (weights > 0) > reach).any():
@@ -120,7 +132,10 @@ class Integrand(NamedTuple):
                     terms = self._terms(at)
                     continue
             at, terms = target, self._terms(target)
-            if not (weights * ((terms.score - forecast) ** 2 - MODE_TOLERANCE**2 * terms.curvature) > 1e-12).any():
+            if np.size(terms.curvature) <= len(at) < at.size:  # Only a parabola has one curvature for all rows.
+                break
+            errors = terms.score - (scores - earlier.curvature * shifts)
+            if not (weights * (errors**2 - MODE_TOLERANCE**2 * terms.curvature) > 1e-12).any():
                 break
         return _Mode(posterior, at, terms)
 
@@ -149,26 +164,55 @@ class Integrand(NamedTuple):
         gradients = posterior.scores[:, :, None] * posterior.scores[:, None] - information
         return log_density, _less_informed(terms, terms.noise_score + leverages, leverages), gradients
 
-    def _by_quadrature(self, mode: _Mode, weights: Array, _: Array) -> tuple[Array, Terms, Array]:
-        """Sum over the nodes b + R·ξ, one at a time. The gradient in D is the posterior mean of aaᵀ - ZᵀWZ."""
-        posterior, total, means = mode.posterior, -np.inf, dict[str, Array]()
-        for node, log_weight in zip(*quadrature(len(posterior.design)), strict=True):
-            move = node @ posterior.roots
-            terms = self._terms(mode.predictors + posterior.along_rows(move))
-            prior = (np.einsum("kabg,kbg->kag", posterior.information, move) / 2 - posterior.scores) * move
-            log_density = posterior.totals(weights * terms.log_density) + prior.sum(axis=1) + log_weight
-            total = np.logaddexp(total, log_density)
-            share, scores = np.exp(log_density - total), posterior.sums(weights * terms.score)
-            curvatures = posterior._replace(curvatures=weights * terms.curvature).crossed(posterior.design)
-            values = {"gradients": scores[:, :, None] * scores[:, None] - curvatures, **terms._asdict()}
-            of_rows = share[:, posterior.subjects]
-            for name in ("gradients", "score", "noise_score", "shape_scores"):
-                if values[name] is not None:
-                    earlier, own = means.get(name, 0.0), share[:, None, None] if name == "gradients" else of_rows
-                    means[name] = earlier + own * (values[name] - earlier)
-        gradients, leverages = means.pop("gradients"), posterior.variances * mode.terms.curvature
-        terms = _less_informed(mode.terms._replace(**means), means["noise_score"], leverages)
-        return total + posterior.log_volume, terms, gradients
+    def _by_quadrature(self, mode: _Mode, weights: Array, information: Array) -> tuple[Array, Terms, Array]:
+        """The sum over the nodes b + R·ξ, of which each batch updates the posterior means of all before it."""
+        posterior, total, means = mode.posterior, np.array(-np.inf), dict[str, Array]()
+        nodes, log_weights = quadrature(len(posterior.design))
+        for batch in np.array_split(np.arange(len(nodes)), min(len(nodes), 1 + len(nodes) * weights.size // BATCH)):
+            log_densities, values = self._at_nodes(mode, weights, nodes[batch])
+            log_densities += log_weights[batch, None, None]
+            earlier, total = total, np.logaddexp(total, np.logaddexp.reduce(log_densities))
+            of_subjects = np.exp(earlier - total), np.exp(log_densities - total)
+            of_rows = [shares.take(posterior.subjects, axis=-1) for shares in of_subjects]
+            for name, value in values.items():
+                kept, shares = of_rows if name in Terms._fields else of_subjects
+                means[name] = kept * means.get(name, 0.0) + (shares * value).sum(axis=-3)
+        scores, effects = (np.moveaxis(means.pop(name), 2, 0) for name in ("outer_scores", "outer_effects"))
+        curvatures = posterior._replace(curvatures=weights * means["curvature"]).crossed(posterior.design)
+        terms = mode.terms._replace(**means)._replace(curvature=mode.terms.curvature)
+        terms = _less_informed(terms, means["noise_score"], posterior.variances * terms.curvature)
+        return total + posterior.log_volume, terms, self._gradients(scores - curvatures, effects, information)
+
+    def _at_nodes(self, mode: _Mode, weights: Array, nodes: Array) -> tuple[Array, dict[str, Array]]:
+        """The integrand over its normal approximation (J, K, G), and the values (..., J, K, n or G) to average."""
+        posterior, shape = mode.posterior, (len(nodes), *weights.shape)
+        moves = np.einsum("kabg,jb->jkag", posterior.roots, nodes)
+        dispersion = np.tile(self.dispersion * np.ones((len(weights), 1)), (len(nodes), 1))
+        predictors = mode.predictors + posterior.along_rows(moves)
+        terms = self.family.terms(predictors.reshape(-1, shape[2]), dispersion, self.rows)
+        values = {}
+        for name in ("score", "curvature", "noise_score"):
+            values[name] = np.broadcast_to(getattr(terms, name), terms.score.shape).reshape(shape)
+        if terms.shape_scores is not None:
+            values["shape_scores"] = terms.shape_scores.reshape(-1, *shape)
+        scores = posterior.sums((weights * values["score"]).reshape(terms.score.shape)).reshape(moves.shape)
+        for name, vectors in (("outer_scores", scores), ("outer_effects", posterior.means + moves)):
+            values[name] = np.einsum("jkag,jkbg->abjkg", vectors, vectors)
+        prior = (np.einsum("kabg,jkbg->jkag", posterior.information, moves) / 2 - posterior.scores) * moves
+        log_densities = posterior.totals((weights * terms.log_density.reshape(shape)).reshape(terms.score.shape))
+        return log_densities.reshape(*shape[:2], -1) + prior.sum(axis=2), values
+
+    def _gradients(self, by_scores: Array, outer_effects: Array, information: Array) -> Array:
+        """Twice the gradient in D is both the posterior mean of Zᵀs·sᵀZ - ZᵀWZ and D⁻¹(E bbᵀ - D)D⁻¹.
+
+        Quadrature gets the first right where the rows say little of the effects, and the second where they say much.
+        The second has the weight B·D on either side, which runs from 0 to I between those ends and cancels D⁻¹.
+        """
+        covariance = self.effects.root @ self.effects.root.T
+        excess = (
+            outer_effects - covariance[:, :, None] - np.einsum("ab,kbcg,cd->kadg", covariance, by_scores, covariance)
+        )
+        return by_scores + product(product(information, np.ascontiguousarray(excess)), information)
 
 
 def _less_informed(terms: Terms, noise_score: Array, leverages: Array) -> Terms:
@@ -184,5 +228,5 @@ def quadrature(n_effects: int) -> tuple[Array, Array]:
         axes = np.sqrt(n_effects) * np.eye(n_effects)
         return np.vstack([axes, -axes]), np.full(2 * n_effects, -np.log(2 * n_effects))
     nodes, weights = special.roots_hermitenorm(NODES[n_effects])
-    grid = np.array(list(combinations(range(nodes.size), repeat=n_effects)))
+    grid = np.array(list(grid_of(range(nodes.size), repeat=n_effects)))
     return nodes[grid], np.log(weights / weights.sum())[grid].sum(axis=1)

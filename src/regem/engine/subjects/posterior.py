@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regem.arrays import Array, compiled
+from regem.arrays import Array
+from regem.engine.subjects.kernels import along_rows, condition, product, subject_sums
 
 
 class Effects(NamedTuple):
@@ -20,37 +21,6 @@ class Effects(NamedTuple):
     def variance(self) -> Array:
         """zᵀDz: what the effects of an unknown subject add to the variance of each row's linear predictor."""
         return np.square(self.root.T @ self.design).sum(axis=0)
-
-
-@compiled
-def subject_sums(weights: Array, columns: Array, design: Array, subjects: Array, n_subjects: int) -> Array:
-    """Σ_i weights_ki·columns_ji·design_ai over each subject's rows, of shape (K, m, q, G)."""
-    sums = np.zeros((weights.shape[0], columns.shape[0], design.shape[0], n_subjects))
-    for k in range(weights.shape[0]):
-        for a in range(design.shape[0]):
-            weighted = weights[k] * design[a]
-            for j in range(columns.shape[0]):
-                column, totals = columns[j], sums[k, j, a]
-                for i in range(subjects.size):
-                    totals[np.uint64(subjects[i])] += weighted[i] * column[i]
-    return sums
-
-
-@compiled
-def _along_rows(values: Array, design: Array, subjects: Array) -> Array:
-    """⟨z_i, values of row i's subject⟩, from shape (m, q, G) to (m, n)."""
-    products = np.zeros((values.shape[0], subjects.size))
-    for j in range(values.shape[0]):
-        for a in range(design.shape[0]):
-            own, z, totals = values[j, a], design[a], products[j]
-            for i in range(subjects.size):
-                totals[i] += own[np.uint64(subjects[i])] * z[i]
-    return products
-
-
-def product(left: Array, right: Array) -> Array:
-    """Each subject's product of two matrices, of shapes (K, a, b, G) and (K, b, c, G)."""
-    return np.einsum("kabg,kbcg->kacg", left, right)
 
 
 class Posterior(NamedTuple):
@@ -85,24 +55,14 @@ class Posterior(NamedTuple):
     @classmethod
     def of(cls, effects: Effects, subjects: Array, scores: Array, curvatures: Array) -> "Posterior":
         """The posterior if the rows' log-density is quadratic in ⟨z, b⟩, with these derivatives (K, n) at b = 0."""
-        (design, root), n_subjects = effects, int(subjects.max()) + 1
+        (design, root), size, n_subjects = effects, len(effects.root), int(subjects.max()) + 1
         information = subject_sums(curvatures, design, design, subjects, n_subjects)
-        linear = subject_sums(scores, design[:1], design, subjects, n_subjects)[:, 0]
-        # R = Λ·C⁻ᵀ, where CCᵀ = I + ΛᵀZᵀWZΛ is Cholesky's factorisation, taken for all subjects at once.
-        precision = root.T @ (root.T @ information).swapaxes(1, 2)
-        roots, determinant = np.empty(information.shape), 1.0
-        roots[:] = root[:, :, None]
-        for j in range(len(root)):
-            pivot = np.sqrt(1 + np.maximum(precision[:, j, j, None], 0))
-            determinant = determinant * pivot[:, 0]
-            roots[:, :, j] /= pivot
-            if j + 1 < len(root):
-                column = precision[:, j, j + 1 :] / pivot
-                roots[:, :, j + 1 :] -= roots[:, :, j, None] * column[:, None]
-                precision[:, j + 1 :, j + 1 :] -= column[:, :, None] * column[:, None]
-        means = np.einsum("kabg,kbg->kag", roots, np.einsum("kabg,kag->kbg", roots, linear))
-        linear -= np.einsum("kabg,kbg->kag", information, means)
-        log_volume = np.einsum("kag,kag->kg", means, linear) / -2 - np.log(determinant)
+        linear = subject_sums(scores, design, design[:1], subjects, n_subjects).reshape(len(scores), size, -1)
+        roots, means, linear, determinants = condition(
+            np.vstack([np.ascontiguousarray(root), np.eye(size)]), information, linear
+        )
+        log_volume = (np.square(means[:, size:]).sum(axis=1) + np.log(determinants)) / -2
+        roots, means = np.ascontiguousarray(roots[:, :size]), np.ascontiguousarray(means[:, :size])
         return cls(subjects, design, curvatures, information, roots, means, linear, log_volume)
 
     @property
@@ -115,13 +75,18 @@ class Posterior(NamedTuple):
 
     def sums(self, values: Array, design: Array | None = None) -> Array:
         """Zᵀ·values for each subject, from shape (m, n) to (m, q, G)."""
-        design = self.design if design is None else design
-        return subject_sums(np.ascontiguousarray(values), design[:1], design, self.subjects, self.n_subjects)[:, 0]
+        ones, values = self.design[:1], np.ascontiguousarray(values)
+        return subject_sums(ones, values, self.design if design is None else design, self.subjects, self.n_subjects)[0]
 
     def along_rows(self, values: Array) -> Array:
         """⟨z, values⟩ in each row, from shape (..., q, G) to (..., n)."""
         flat = np.ascontiguousarray(values).reshape(-1, *values.shape[-2:])
-        return _along_rows(flat, self.design, self.subjects).reshape(*values.shape[:-2], -1)
+        return along_rows(flat, self.design, self.subjects).reshape(*values.shape[:-2], -1)
+
+    @property
+    def covariances(self) -> Array:
+        """P, of shape (K, q, q, G)."""
+        return product(self.roots, np.ascontiguousarray(self.roots.swapaxes(1, 2)))
 
     @property
     def variances(self) -> Array:
@@ -136,7 +101,7 @@ class Posterior(NamedTuple):
 
     def marginal(self, crossed: Array) -> Array:
         """xᵀV⁻¹Z from xᵀWZ."""
-        return crossed - product(product(crossed, self.roots), product(self.roots.swapaxes(1, 2), self.information))
+        return crossed - product(crossed, product(self.covariances, self.information))
 
 
 class Subjects(NamedTuple):
@@ -176,6 +141,5 @@ class Subjects(NamedTuple):
     def absorbed_rows(self, k: int, columns: Array) -> Array:
         """(W - V⁻¹)·x in component k for `columns` (m, n), with the subjects' weights. It has their shape."""
         posterior = self.posterior
-        roots, curvatures = posterior.roots[k : k + 1], posterior.curvatures[k]
-        covariances = product(roots * self.weights[k], roots.swapaxes(1, 2))
+        covariances, curvatures = posterior.covariances[k : k + 1] * self.weights[k], posterior.curvatures[k]
         return curvatures * posterior.along_rows(product(posterior.sums(columns * curvatures)[None], covariances)[0])

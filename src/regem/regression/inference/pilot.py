@@ -81,7 +81,7 @@ def _require_training_data(fitted: FittedRegression, storage: Storage, rows: Blo
 def _problem(fitted: FittedRegression, storage: Storage, rows: Block, options: Options) -> Problem:
     """The table as the fit saw it, with the covariate model that the fit learned."""
     columns = Columns.of(storage, rows, options._replace(covariate_model="independent"))
-    columns = columns._replace(design=fitted.covariates.filled(storage), covariates=fitted.covariates)
+    columns = columns._replace(design=fitted.covariates.filled(storage, rows.groups), covariates=fitted.covariates)
     problem = Problem.of(columns, rows, options, fitted.family)
     if options.finds_gates:
         problem = with_gates_on(problem, np.count_nonzero(fitted.slopes[fitted.n_components :], axis=0) > 0)
