@@ -18,6 +18,7 @@ from benchmarks.pages import write_table
 SECTIONS = {
     "regression": "Mixtures of regressions",
     "responses": "Other responses",
+    "subjects": "Repeated measures",
     "clustering": "Clustering",
     "missing": "Missing values",
     "low_rank": "Matrix covariates",

@@ -14,10 +14,11 @@ from benchmarks.harness import Timed, UnavailableError
 NO_PACKAGE = 3
 
 
-def rscript(code: str, packages: Sequence[str], **arrays: np.ndarray) -> Timed:
+def rscript(code: str, packages: Sequence[str], setup: str = "", **arrays: np.ndarray) -> Timed:
     """Run `code` on the named vectors and matrices, and time it inside R, so that starting R does not count.
 
-    The answer is the value of the code's last line, a numeric vector or matrix, as an array of the same shape.
+    Nor does `setup`, which runs first. The answer is the value of the code's last line, a numeric vector or
+    matrix, as an array of the same shape.
     """
     if shutil.which("Rscript") is None:
         raise UnavailableError("needs Rscript")
@@ -30,6 +31,7 @@ def rscript(code: str, packages: Sequence[str], **arrays: np.ndarray) -> Timed:
             if array.ndim > 1:
                 lines.append(f"dim({name}) <- c{array.shape}")
         lines += [
+            setup,
             "set.seed(1)",
             f'seconds <- system.time(answer <- {{\n{code}\n}})[["elapsed"]]',
             "shape <- if (is.null(dim(answer))) length(answer) else dim(answer)",

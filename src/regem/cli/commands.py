@@ -71,6 +71,12 @@ def _loading() -> Iterator[None]:
             option("--no-gating", None, "No column predicts a row's component.", default=False),
             option("--shared", "COLUMNS", "These have one coefficient for all components."),
             option("--keep", "COLUMNS", "These always stay in, and are reported first, as a treatment should be."),
+            option(
+                "--random",
+                "COLUMNS",
+                "With --groups: each subject has its own slope of these, and its own level. Or say intercept or none. "
+                "By default the data decide.",
+            ),
             option("--equal-noise", None, "All components have the same noise level.", default=None),
             option("--symmetric", None, "Two components with opposite coefficients.", default=None),
             options.SHAPE,

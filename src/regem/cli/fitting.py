@@ -35,6 +35,8 @@ _PASSED = (
 _ROLES = ("target", "event", "init", "weights", "frequencies", "groups", "trials", "offset")
 # The options that single out some of the features.
 _SINGLING = ("gating", "gating-only", "shared", "keep")
+# What --random takes besides columns.
+_RANDOM_WORDS = {("auto",): "auto", ("intercept",): "intercept", ("none",): None}
 
 
 def _choices(given: SimpleNamespace, **particular: Any) -> Choices:
@@ -114,6 +116,12 @@ def _column_parameters(data: Dataset) -> dict[str, Any]:
     return parameters
 
 
+def _random_effects(given: SimpleNamespace, data: Dataset) -> dict[str, Any]:
+    if "random" in data.singled_out:
+        return {"random_effects": np.flatnonzero(data.singled_out["random"]).tolist()}
+    return {"random_effects": _RANDOM_WORDS[given.random]} if given.random else {}
+
+
 def _family(given: SimpleNamespace, data: Dataset) -> str:
     """The family that the user named, or else the one that the options say, or else "auto"."""
     implied = "weibull" if given.event is not None else "gaussian" if "censored" in data.vectors else "auto"
@@ -129,7 +137,8 @@ def _is_gaussian(family: str, data: Dataset) -> bool:
 
 
 def _regression(given: SimpleNamespace, data: Dataset) -> Any:
-    parameters, family = _parameters(given, data) | _column_parameters(data), _family(given, data)
+    parameters = _parameters(given, data) | _column_parameters(data) | _random_effects(given, data)
+    family = _family(given, data)
     if given.shape is not None or data.X.ndim == 3:
         if data.recipe.features.levels or (given.shape and math.prod(given.shape) != math.prod(data.X.shape[1:])):
             raise InputError(_shape_mismatch(given.shape, data))
@@ -202,6 +211,8 @@ def run_regress(given: SimpleNamespace) -> None:
             raise click.UsageError("Missing option '--target': name the column to explain.")
         given.target = "y"
     required = {option: names for option in _SINGLING if (names := getattr(given, option.replace("-", "_")))}
+    if given.random and given.random not in _RANDOM_WORDS:
+        required["random"] = given.random
     if given.no_gating and (given.gating or given.gating_only):
         raise InputError("--no-gating cannot be used with --gating or --gating-only.")
     if None not in (given.floor, given.cap) and given.floor >= given.cap:

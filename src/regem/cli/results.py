@@ -111,6 +111,14 @@ class Result:
             "cutpoints": _plain(family.shape),
         }
 
+    def _subjects(self) -> dict[str, Any]:
+        fit = self.description
+        found: dict[str, Any] = {} if fit.subject_sizes is None else {"subjects": fit.subject_sizes.tolist()}
+        if isinstance(fit, MixtureDescription) and (random := fit.fitted.random) is not None:
+            names = ["(intercept)", *(self.names[j] for j in random.columns)]
+            found |= {"random_effects": names, "random_covariance": _plain(random.covariance)}
+        return found
+
     def to_json(self) -> str:
         """The finding, for programs. `selected` names the file's columns, and `components` its features."""
         fitted, encoding = self.fitted.fitted_, self.data.recipe.features
@@ -124,6 +132,7 @@ class Result:
             "n_components": fitted.n_components,
             "weights": _plain(fitted.weights),
             "sizes": np.bincount(fitted.labels, minlength=fitted.n_components).tolist(),
+            **self._subjects(),
             "selected": [encoding.columns[owner] for owner in np.unique(encoding.owners()[selected])],
             "components": self._components(selected),
             "n_outliers": int(fitted.outliers.sum()),

@@ -104,9 +104,15 @@ def predictions(fitted: Any, data: Dataset, times: list[float]) -> Columns:
     columns |= {f"survival_{time:.10g}": np.clip(1 - predictive.cdf(np.array(time), rows), 0, 1) for time in times}
     if fit.fitted.gated:
         columns |= _numbered("prior", np.exp(predictive.log_prior).T)
-    if is_mixture and data.y is not None and (known := ~np.isnan(data.vectors["target"])).any():
-        # A model that does not know the names of its levels takes their numbers.
-        X, y = data.X if known.all() else data.X[known], data.y if fit.fitted.level_names else data.vectors["target"]
+    if data.y is None or not (known := ~np.isnan(data.vectors["target"])).any():
+        return _by_row(data, columns)
+    # A model that does not know the names of its levels takes their numbers.
+    y = data.y if fit.fitted.level_names else data.vectors["target"]
+    if "groups" in data.row_arguments and not known.all():
+        forecasts = fitted.predict_subjects(data.X, y, **data.row_arguments)
+        columns["forecast"] = _spread(forecasts[~known], ~known)
+    if is_mixture:
+        X = data.X if known.all() else data.X[known]
         found = _posterior(fitted, X, y[known], {name: values[known] for name, values in data.row_arguments.items()})
         columns |= {name: _spread(values, known) for name, values in found.items()}
     return _by_row(data, columns)

@@ -20,6 +20,7 @@ _OPTION_NAMES = {
     "gating_features": "gating",
     "n_components": "components",
     "penalty_factors": "keep",
+    "random_effects": "random",
     "shared_features": "shared",
     "y": "target",
 }

@@ -40,7 +40,7 @@ def read_random_effects(estimator: Any, slopes_allowed: bool = True) -> RandomCh
     if not slopes_allowed or isinstance(given, bool):
         columns = ", or a list of columns" if slopes_allowed else ""
         raise InputError(Argument(name), f" must be 'auto', 'intercept' or None{columns}; got {given!r}.")
-    slopes = pd.unique(_positions(name, given, estimator))
+    slopes = pd.unique(column_positions(name, given, estimator))
     if slopes.size > MOST_SLOPES:
         raise InputError(Argument(name), f" names {slopes.size} columns, and the limit is {MOST_SLOPES}.")
     return RandomChoice(slopes)
@@ -56,7 +56,7 @@ def _mask(estimator: Any, name: str) -> Array | None:
     if columns is None:
         return None
     mask = np.zeros(estimator.n_features_in_, dtype=bool)
-    mask[_positions(name, columns, estimator)] = True
+    mask[column_positions(name, columns, estimator)] = True
     return mask if mask.any() else None
 
 
@@ -69,7 +69,7 @@ def _factors(estimator: Any) -> Array | None:
         given = given.to_dict()
     if isinstance(given, Mapping):
         factors = np.ones(n_columns)
-        factors[_positions("penalty_factors", list(given), estimator)] = list(given.values())
+        factors[column_positions("penalty_factors", list(given), estimator)] = list(given.values())
     else:
         factors = np.array(given, dtype=np.float64)
     if factors.shape != (n_columns,):
@@ -92,14 +92,14 @@ def _groups(estimator: Any) -> Array | None:
         return pd.factorize(np.array(lists, dtype=object), use_na_sentinel=False)[0]
     labels = np.arange(n_columns)
     for number, columns in enumerate(lists):
-        positions = _positions("feature_groups", columns, estimator)
+        positions = column_positions("feature_groups", columns, estimator)
         if (labels[positions] >= n_columns).any():
             raise InputError(Argument("feature_groups"), f" puts a column of {list(columns)} in two groups.")
         labels[positions] = n_columns + number
     return pd.factorize(labels)[0]
 
 
-def _positions(name: str, columns: Any, estimator: Any) -> Array:
+def column_positions(name: str, columns: Any, estimator: Any) -> Array:
     """The positions of columns that an option gives by name, by position or as a mask."""
     n_columns = estimator.n_features_in_
     known = {column: j for j, column in enumerate(getattr(estimator, "feature_names_in_", []))}

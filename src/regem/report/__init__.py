@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from regem.report.plots.search import plot_convergence as plot_convergence
     from regem.report.plots.search import plot_selection as plot_selection
     from regem.report.plots.survival import plot_survival as plot_survival
+    from regem.report.plots.trajectories import plot_trajectories as plot_trajectories
 
 _HOMES = {
     "plot_clusters": "plots.clusters",
@@ -29,6 +30,7 @@ _HOMES = {
     "plot_memberships": "plots.fit",
     "plot_selection": "plots.search",
     "plot_survival": "plots.survival",
+    "plot_trajectories": "plots.trajectories",
     "write_report": "page",
 }
 

@@ -18,6 +18,7 @@ from regem.report.plots.fit import draw_fit, draw_memberships, has_lines, is_str
 from regem.report.plots.search import draw_convergence, draw_selection
 from regem.report.plots.style import MOST_POINTS
 from regem.report.plots.survival import draw_survival
+from regem.report.plots.trajectories import MOST_SUBJECTS, draw_trajectories, time_column
 from regem.report.profile import MOST_VARIABLES, profile_table
 from regem.report.rows import Rows
 from regem.summary.base import Description, leading
@@ -61,6 +62,7 @@ def chapters(
     elif isinstance(fit, LowRankDescription):
         found[f"What predicts {fit.target}"] = [*_matrices(fit), *details]
     elif isinstance(fit, RegressionDescription):
+        found["The subjects' trajectories"] = list(_trajectories(fit, rows))
         found[f"What predicts {fit.target}"] = [*_coefficients(fit, inference), *details]
         found["How sure the effects are"] = list(_intervals(fit, outline, inference))
     if isinstance(fit, MixtureDescription):
@@ -118,6 +120,20 @@ def _matrices(fit: LowRankDescription) -> Iterator[Exhibit]:
             "Each cell is one entry's coefficient. The response rises with red entries, and falls with blue ones.",
             tuple(picture(partial(draw_matrix, fit, k), f"Coefficient matrix {k + 1}", width) for k in fit.components),
         )
+
+
+def _trajectories(fit: RegressionDescription, rows: Rows) -> Iterator[Exhibit]:
+    if rows.block.groups is None or fit.fitted.tally.n_samples is not None:
+        return
+    if (column := time_column(fit, rows)) is None and fit.fitted.random is None:
+        return
+    whose = "its component's" if fit.has_groups else "their"
+    text = f"Each thin line is a subject, and the thick one is {whose} mean curve under the fit."
+    if np.ptp(np.bincount(rows.block.groups)):
+        text += " That is the curve if all stayed to the end, so it can part from the subjects that did."
+    text += " Outliers are left out." * bool(rows.outliers.any())
+    text += f" A sample of {MOST_SUBJECTS} subjects is drawn." * bool(rows.block.groups.max() >= MOST_SUBJECTS)
+    yield Exhibit(text, (picture(partial(draw_trajectories, fit, rows, column), "The subjects' trajectories"),))
 
 
 def _coefficients(fit: RegressionDescription, inference: Inference | None) -> Iterator[Exhibit]:
@@ -204,12 +220,14 @@ def _fit(fit: MixtureDescription[Any], rows: Rows) -> Iterator[Exhibit]:
         text += f" A row's {fit.target} helps to decide its component, so new rows are predicted less well than this."
     else:
         text += " These are the rows that were fitted, so new ones may lie further off."
+    if rows.has_effects:
+        text += " The fitted values include each subject's own effects, which are not known for a new subject."
     if is_striped(fit, rows):
         text += " Points are spread a little to be seen. A diamond is the mean of some rows, and belongs on the line."
     if fit.fitted.tally.censoring is not None:
         text += " A hollow point is censored: its true value lies beyond where it is drawn."
         text += " The rows of a component with no event have no fitted value." * bool(without_events(fit))
-    elif isinstance(fit.fitted.family, Gaussian) and not fit.has_groups:
+    elif isinstance(fit.fitted.family, Gaussian) and not (fit.has_groups or rows.has_effects):
         distance, noise = np.std(np.subtract(*rows.observed_and_fitted())[~rows.outliers]), fit.fitted.noise_std[0]
         if distance < FLATTERING * noise:
             text += (

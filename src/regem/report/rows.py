@@ -58,10 +58,20 @@ class Rows(NamedTuple):
         storage, labels = cache(partial(read, X)), probabilities.argmax(axis=1)
         return cls(storage, given, probabilities, labels, np.zeros(labels.size, dtype=bool), block, predictive)
 
-    def observed_and_fitted(self) -> tuple[Array, Array]:
-        """y, and its mean in the row's own component. Successes are a proportion, and a time has its median instead."""
+    @property
+    def has_effects(self) -> bool:
+        """Whether the rows belong to subjects that have effects of their own."""
+        return self.predictive is not None and self.predictive.effects is not None and self.block.groups is not None
+
+    def observed_and_fitted(self, own_effects: bool = True) -> tuple[Array, Array]:
+        """y, and its mean in the row's own component. Successes are a proportion, and a time has its median instead.
+
+        The mean is that of the row's own subject, or without `own_effects` that of all subjects.
+        """
         assert self.predictive is not None
         predictive, block = self.predictive, self.block
+        if own_effects and self.has_effects:
+            predictive = predictive.given(block._replace(weights=~self.outliers * 1.0))
         if isinstance(predictive.family, Weibull):
             centres = np.array([predictive.component(k).quantile(0.5, block) for k in range(predictive.weights.size)])
         else:

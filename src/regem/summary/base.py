@@ -55,6 +55,14 @@ class Description(ABC, Generic[F]):
         """The training rows of each component. Those of a copy count for its original."""
         return np.bincount(self.fitted.originals[self.fitted.labels], minlength=self.fitted.n_components)
 
+    @cached_property
+    def subject_sizes(self) -> Array | None:
+        """The same in subjects, if the rows came in groups that are no replicate measurements."""
+        tally, originals = self.fitted.tally, self.fitted.originals
+        if not tally.subjects or tally.n_samples is not None:
+            return None
+        return np.bincount(originals[list(tally.subjects)], list(tally.subjects.values()), originals.size).astype(int)
+
     @property
     def has_groups(self) -> bool:
         return len(self.components) > 1
@@ -119,6 +127,8 @@ class Description(ABC, Generic[F]):
             if self.sizes[k] < max(FEWEST_ROWS, FEWEST_ROWS_PER_SLOPE * (n_slopes := self.n_unshrunk_slopes(k))):
                 load = f" for {counted(n_slopes, 'coefficient')}" if n_slopes else ""
                 yield f"{self.label(k)} has only {counted(self.sizes[k], 'row')}{load}, so its figures are uncertain."
+            elif self.subject_sizes is not None and (n_subjects := self.subject_sizes[k]) < FEWEST_ROWS:
+                yield f"{self.label(k)} has only {counted(n_subjects, 'subject')}, so its figures are uncertain."
 
     def notes(self) -> Iterator[str]:
         """How the rows were treated, and how the fit went."""
@@ -151,7 +161,8 @@ class Description(ABC, Generic[F]):
 
     @property
     def _rows(self) -> str:
-        return counted(self.fitted.labels.size, "row")
+        rows = counted(self.fitted.labels.size, "row")
+        return rows if self.subject_sizes is None else f"{counted(self.subject_sizes.sum(), 'subject')} ({rows})"
 
     def _split_into(self, groups: str) -> str:
         verb = "were split" if self.fitted.selection is None else "fall"
@@ -159,6 +170,9 @@ class Description(ABC, Generic[F]):
 
     def _title(self, k: int) -> str:
         size = f"{counted(self.sizes[k], 'row')} ({percent(self.sizes[k] / self.sizes.sum())})"
+        if (subjects := self.subject_sizes) is not None:
+            share = percent(subjects[k] / subjects.sum())
+            size = f"{counted(subjects[k], 'subject')} ({share}), {counted(self.sizes[k], 'row')}"
         return f"{self.label(k)}: {size}" if self.has_groups else "All rows"
 
     def _extent(self, noun: str) -> str:

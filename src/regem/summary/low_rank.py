@@ -9,6 +9,7 @@ from regem.low_rank.fitted import FittedLowRank
 from regem.penalties.nuclear import factorize
 from regem.summary.base import NAMED, TABULATED, leading
 from regem.summary.mixture import MixtureDescription
+from regem.summary.subjects import random_effects
 from regem.summary.words import Section, Table, counted, listed, number
 
 # A matrix's row or column leads a pattern only if it has this share of the largest weight.
@@ -24,6 +25,7 @@ class LowRankDescription(MixtureDescription[FittedLowRank]):
         for k in self.components:
             gist, table = self._patterns(k)
             yield Section(self._title(k), gist, self._figures(k), table, k)
+        yield from random_effects(self.fitted, self.names, self.response.scale)
 
     def legend(self) -> Iterator[str]:
         yield (

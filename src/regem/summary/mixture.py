@@ -11,6 +11,7 @@ from regem.engine.mixture import FittedMixture
 from regem.families import Family
 from regem.summary.base import Description
 from regem.summary.response import Response, response_of
+from regem.summary.subjects import notes_on_subjects
 from regem.summary.words import number
 
 M = TypeVar("M", bound=FittedMixture)
@@ -67,6 +68,7 @@ class MixtureDescription(Description[M]):
 
     def notes(self) -> Iterator[str]:
         slopes = self.slopes
+        yield from notes_on_subjects(self.fitted, self.spell)
         if len(slopes) == 2 and slopes.any() and np.array_equal(slopes[0], -slopes[1]):
             yield "The two components were required to have opposite coefficients."
         if not self.fitted.alphas.any():

@@ -13,6 +13,7 @@ from regem.regression.fitted import FittedRegression
 from regem.summary.base import NAMED, TABULATED, leading
 from regem.summary.kept import kept_columns
 from regem.summary.mixture import MixtureDescription
+from regem.summary.subjects import random_effects
 from regem.summary.words import Section, Table, counted, listed, number, ratio, side_by_side
 
 
@@ -64,6 +65,7 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         yield from map(self._component, self.components)
         if self.fitted.gated and self.has_groups:
             yield self._gates()
+        yield from random_effects(self.fitted, self.names, self.response.scale)
 
     def legend(self) -> Iterator[str]:
         yield (

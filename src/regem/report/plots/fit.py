@@ -61,7 +61,7 @@ def plot_fit(
 
 def has_lines(fit: MixtureDescription[Any], rows: Rows) -> bool:
     """Whether each component's mean is a function of one and the same column."""
-    is_plain = isinstance(fit, RegressionDescription) and "offset" not in rows.arguments
+    is_plain = isinstance(fit, RegressionDescription) and "offset" not in rows.arguments and not rows.has_effects
     return is_plain and fit.slopes.any(axis=0).sum() == 1
 
 
