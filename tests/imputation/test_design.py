@@ -48,7 +48,7 @@ def test_working_sets_and_subsets_hold_the_conditional_moments(data):
 @pytest.mark.usefixtures("_size")
 def test_the_fit_solves_the_weighted_normal_equations(data):
     fit = MissingCovariateRegression(robust=False, tol=1e-12).fit(data.X, data.y)
-    center, scale, _, model = fit.covariates_
+    center, scale, _, model, _ = fit.covariates_
     mean, variance = condition(model, (data.X - center) / scale, np.arange(60))
     spread = np.sqrt(fit.noise_std_**2 + variance @ (fit.coef_ * scale) ** 2)
     support = data.coef != 0
