@@ -4,6 +4,8 @@ from itertools import permutations
 
 import numpy as np
 
+from benchmarks.scoreboard.cases import Trial
+
 
 def two_lines(n_rows=300, n_columns=5, seed=0):
     """y = ±3·x₀ plus noise of 0.3."""
@@ -19,3 +21,8 @@ def matched(estimate, truth):
 
 def relative_error(estimate, truth):
     return np.linalg.norm(matched(estimate, truth) - truth) / np.linalg.norm(truth)
+
+
+def scores_on(board, kind, seed):
+    """The scores of one case of the scoreboard."""
+    return board.score(board.KINDS[kind], Trial(kind, seed))

@@ -3,6 +3,7 @@ import pytest
 
 from regem import SparseRegressionMixture
 from regem.datasets import make_regression_mixture
+from regem.engine.components import ScoredFit, choose
 
 ONE_POPULATION = {
     "normal": lambda X, rng: rng.normal(size=len(X)),
@@ -99,3 +100,10 @@ def test_few_rows_of_skewed_data_are_seldom_split():
         y = X[:, :8].sum(axis=1) + rng.lognormal(size=50)
         found.append(SparseRegressionMixture("auto").fit(X, y).n_components_)
     assert found.count(1) >= 28
+
+
+def test_three_components_are_tried_even_where_two_are_no_better_than_one():
+    fits = (ScoredFit(number, score, lambda: True) for number, score in enumerate([0, -5, 40, 30, 99], 1))
+    best, record = choose(fits)
+    assert best == 3
+    assert record["score"].tolist() == [0, -5, 40, 30]

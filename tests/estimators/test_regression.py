@@ -1,5 +1,5 @@
-import logging
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -167,10 +167,12 @@ def test_seeds_agree_and_leave_the_global_generator_alone(data, fit):
     np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
 
 
-def test_n_init_is_the_number_of_starts(data, caplog):
-    with caplog.at_level(logging.INFO, "regem"):
-        SparseRegressionMixture(n_init=7).fit(data.X, data.y)
-    assert sum("components: start" in message for message in caplog.messages) == 7
+def test_more_starts_solve_a_problem_that_one_start_does_not():
+    data = make_regression_mixture(70, 50, random_state=5)
+    with warnings.catch_warnings(action="ignore"):
+        one, many = (SparseRegressionMixture(n_init=n_init).fit(data.X, data.y) for n_init in (1, 20))
+    assert relative_error(one.coef_, data.coef) > 0.5
+    assert relative_error(many.coef_, data.coef) < 0.2
 
 
 def test_a_start_of_ones_own_in_every_form(data, fit):

@@ -22,7 +22,7 @@ def test_predictions_for_the_training_rows_are_as_good_as_those_for_new_rows():
     X, y, weights = data.X[:300], data.y[:300], np.ones(300)
     design, _ = standardize_matrices(DenseStorage(X.reshape(300, -1)), (20, 20), weights, robust=False)
     block = Block(design, y, weights)
-    belief = pass_messages(Belief(blank_start(block, 1, 0), np.zeros((1, 300))), block, np.eye(1), 1e-6, 50)
+    belief = pass_messages(Belief(blank_start(block, 1, 0), np.zeros((1, 300))), block, np.eye(1), 1e-6)
     coef = design.original(*belief.parameters[:2])[0][0]
     new_error = np.std(data.y[300:] - np.tensordot(data.X[300:], coef, 2))
     assert np.std(y - belief.predictions[0]) == pytest.approx(new_error, rel=0.12)

@@ -28,7 +28,9 @@ KINDS = {
     "dense": Regression(slopes=(15, 40), rows=(200, 400), columns=(60, 400), signal=(5.0, 9.0)),
     "dense, few rows": Regression(slopes=(12, 25), rows=(100, 180), columns=(60, 300), signal=(5.0, 9.0)),
     "correlated": Regression(components=(2, 3), correlation=(0.8, 0.95), rows=(150, 300)),
-    "correlated, wide": Regression(components=3, correlation=(0.7, 0.9), rows=(200, 350), columns=(1000, 2500), slopes=8),
+    "correlated, wide": Regression(
+        components=3, correlation=(0.7, 0.9), rows=(200, 350), columns=(1000, 2500), slopes=8
+    ),
     "cancelling columns": Regression(relation="cancelling", correlation=(0.7, 0.9), slopes=(1, 3)),
     "factors": Regression(factors=(2, 10)),
     "rare 0/1 columns": Regression(features="rare", columns=(300, 2000)),

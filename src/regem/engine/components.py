@@ -14,14 +14,15 @@ T = TypeVar("T")
 MOST_COMPONENTS = 10
 # Two regressions may fit three subgroups no better than one does, so this many are always tried.
 ALWAYS_TRIED = 3
-# Skewed or curved data raise the score with every component. The search ends after this many that were not distinct.
+# Skewed or curved data raise the score with every component. To save time, the search ends after this many numbers in
+# a row whose components were not distinct.
 MOST_INDISTINCT = 4
 
 
-class Rung(NamedTuple, Generic[T]):
-    """A fit with one component more than the last. `score` is an information criterion, higher being better.
+class ScoredFit(NamedTuple, Generic[T]):
+    """The best fit with some number of components. `score` is an information criterion, higher being better.
 
-    `distinct` is asked, only of a rung that would win, whether its components are real subgroups.
+    `distinct` tests whether its components are real subgroups. The test is slow, so only a fit that would win takes it.
     """
 
     fit: T
@@ -29,19 +30,20 @@ class Rung(NamedTuple, Generic[T]):
     distinct: Callable[[], bool]
 
 
-def choose(rungs: Iterable[Rung[T]], margin: float = 0.0) -> tuple[T, dict[str, Array]]:
+def choose(fits: Iterable[ScoredFit[T]], margin: float = 0.0) -> tuple[T, dict[str, Array]]:
     """The fit of the best score among those with distinct components, and the record of every number tried.
 
-    Rungs are made one at a time, from one component on, until the score stops rising. One must gain `margin` to win.
+    The fits have 1, 2, 3, ... components, and are made one at a time until the score stops rising. A fit replaces a
+    smaller one only if it gains `margin`.
     """
     scores: list[float] = []
     distinct: list[bool] = []
     best = None
-    for rung in islice(rungs, MOST_COMPONENTS):
-        distinct.append(best is None or (rung.score > best.score + margin and rung.distinct()))
-        best = rung if distinct[-1] else best
-        rising = rung.score > max(scores, default=-np.inf)
-        scores.append(rung.score)
+    for fit in islice(fits, MOST_COMPONENTS):
+        distinct.append(best is None or (fit.score > best.score + margin and fit.distinct()))
+        best = fit if distinct[-1] else best
+        rising = fit.score > max(scores, default=-np.inf)
+        scores.append(fit.score)
         if (not rising and len(scores) >= ALWAYS_TRIED) or not any(distinct[-MOST_INDISTINCT:]):
             break
     assert best is not None

@@ -29,6 +29,8 @@ P = TypeVar("P")
 ARRIVED = 1e-3
 # Under a penalty the likelihood is not monotone, and one small change may be a turning point.
 CALM_STEPS = 2
+# A component that spends this share of its rows on parameters only reproduces them, and its fit counts as saturated.
+INTERPOLATING = 0.97
 
 
 class Model(Protocol[P]):

@@ -35,12 +35,14 @@ CROWDED = 3.0
 # Under heavy tails a row is an outlier only from this many standard deviations on. Trimming at the usual 4.5 would cut
 # off the rows that a regression for the mean most needs.
 HEAVY_TAIL_REACH = 10.0
+# Outliers are a minority. If the background takes more than this share of the rows, the noise is not the family's.
+MOST_OUTLIERS = 0.3
 # Of X, only the columns in which one entry holds this share of the sum of squares are read, and at most this many.
 DOMINANT_SHARE = 0.2
 MOST_COLUMNS = 50
 # An entry is absurd at the second multiple of the reach of its column's bulk, unless as many entries lie between the
 # two multiples. A long tail, such as that of the sizes of cities, then leads to it.
-ABSURD = (6.0, 30.0)
+ABSURD = (4.0, 15.0)
 # If more than this share of the rows has an absurd entry, that is simply what the columns are like.
 MOST_ABSURD_SHARE = 0.03
 
@@ -95,12 +97,9 @@ class Background(NamedTuple):
 def fit_with_background(
     background: Background | None, rows: Block, fit: Callable[[Background | None], T], counts: Callable[[T], Array]
 ) -> tuple[T, Background | None]:
-    """A fit and its background, which is removed if the components' `counts` of rows leave it more than the bulk does.
-
-    So many rows are no outliers. The noise is just not the family's.
-    """
+    """A fit and its background, which is removed if the components' `counts` of rows leave it too many."""
     result = fit(background)
-    if background is not None and counts(result).sum() < BULK * rows.total_weight:
+    if background is not None and counts(result).sum() < (1 - MOST_OUTLIERS) * rows.total_weight:
         return fit(None), None
     return result, background
 

@@ -11,7 +11,7 @@ from regem.data.storage import Storage
 from regem.engine.evidence import Weighting
 from regem.engine.fitted import History
 from regem.engine.identifiability import require_enough_rows
-from regem.engine.loop import Stop
+from regem.engine.loop import INTERPOLATING, Stop
 from regem.engine.outliers import Background, fit_with_background
 from regem.engine.subjects.fitted import RandomEffects
 from regem.engine.tuning import Convex, SelfTuned, Unpenalised
@@ -20,9 +20,6 @@ from regem.low_rank.model import GAUSSIAN, LowRankMixture, Parameters
 from regem.low_rank.problem import Options, Problem
 from regem.low_rank.search import best_number, find_start, given_start
 from regem.low_rank.strength import Fit, choose_by_held_out, fit, leaves_only_noise
-
-# A component with this many degrees of freedom a row interpolates its rows, and its likelihood means nothing.
-SATURATION = 0.9
 
 
 def fit_low_rank(
@@ -78,7 +75,7 @@ def _finish(problem: Problem, model: LowRankMixture, start: Parameters) -> tuple
         lambda current: current.run.statistics.counts,
     )
     if not isinstance(options.tuning, SelfTuned):
-        if (current.degrees_of_freedom > SATURATION * current.run.statistics.counts).any():
+        if (current.degrees_of_freedom > INTERPOLATING * current.run.statistics.counts).any():
             current = replace(current, run=replace(current.run, stop=Stop.SATURATED))
     elif options.tuning.penalty != "mcp" and not leaves_only_noise(current, problem.noise_draws):
         current = choose_by_held_out(current, rows_under(background), options.max_iter, options.tol)

@@ -29,10 +29,11 @@ DAMPING = 0.7
 STEP_BY_VARIANCE = 1.2
 # B = 0 is a fixed point for opposite components. The search keeps ‖B‖² at this share of the unexplained variance.
 LEAST_SIGNAL = 0.2
-# The steps end when the log-likelihood of a row has moved less than this over the last few.
+# The steps end after this many, or when the log-likelihood of a row has moved less than SETTLED over the last few.
+MOST_STEPS = 100
 SETTLED = 0.002
 SETTLING_STEPS = 3
-# A patient search that has not yet gained this much a row is still looking, however flat its course.
+# A gain of this much log-likelihood a row shows that subgroups have been found.
 FOUND = 0.1
 # A matrix at the centre of the data still has the noise: its ν is at least this share of the mean.
 LEAST_SIZE = 0.5
@@ -53,17 +54,16 @@ def held_out_terms(belief: Belief, block: Block) -> RowTerms:
     return Predictive(GAUSSIAN, predictors, _variances(parameters, block), parameters.weights).row_terms(block)
 
 
-def pass_messages(
-    belief: Belief, block: Block, ties: Array, floor: float, max_steps: int, patient: bool = False
-) -> Belief:
-    """The best belief met in at most `max_steps` steps. The block must have weights.
+def pass_messages(belief: Belief, block: Block, ties: Array, floor: float) -> Belief:
+    """The best belief that the steps meet. The block must have weights.
 
-    Opposite components keep equal weights and noise levels, or they would settle for describing the shape of y.
+    Opposite components keep equal weights and noise levels, or they would settle for describing the shape of y. They
+    grow from a random matrix, with no gain in likelihood at first, so their steps go on until something is found.
     """
     assert block.weights is not None
     opposite, total = ties.shape[0] > ties.shape[1], block.weights.sum()
     noise, best, scores = NoiseRule(floor, equal=opposite), belief._replace(log_likelihood=-np.inf), []
-    for _ in range(max_steps):
+    for _ in range(MOST_STEPS):
         belief = _refit_noise(belief, block, noise)
         terms = held_out_terms(belief, block)
         belief = belief._replace(log_likelihood=terms.log_likelihood)
@@ -74,7 +74,7 @@ def pass_messages(
             best = belief
         recent = scores[1:][-SETTLING_STEPS - 1 :]
         settled = len(recent) > SETTLING_STEPS and max(recent) - min(recent) < SETTLED
-        if settled and not (patient and scores[-1] < min(scores) + FOUND):
+        if settled and not (opposite and scores[-1] < min(scores) + FOUND):
             break
         belief = _step(belief, terms, block, ties)
     return best

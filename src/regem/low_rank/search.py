@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from regem.arrays import Array
-from regem.engine.components import Rung, choose
+from regem.engine.components import ScoredFit, choose
 from regem.engine.one_population import are_distinct
 from regem.engine.predictive import EMPTY
 from regem.engine.sampling import mean_and_variance
@@ -26,10 +26,12 @@ ROUGH_TOL = 1e-3
 ROUGH_STEPS = 30
 # Each component has an intercept, a noise level and a weight.
 PARAMETERS_PER_COMPONENT = 3
-# Outliers are tried as a subgroup if they are this many, and this share of all rows. Fewer could be chance.
+# A small subgroup far from the others looks like outliers. So these are tried as a component if they are this many,
+# and this share of all rows.
 LEAST_SUBGROUP = 8
 LEAST_SUBGROUP_SHARE = 0.01
-# Their mean y must lie this many of their standard deviations from the centre. Gross errors are more scattered.
+# To be a subgroup, their mean y must lie this many of their standard deviations from the centre of y. Gross errors are
+# more scattered than that.
 LEAST_SEPARATION = 3.0
 
 
@@ -82,9 +84,7 @@ def _cold_start(problem: Problem, model: LowRankMixture, generator: np.random.Ge
     """The cold start does not see the outliers, so if they are many, they are tried as a subgroup too."""
 
     def cold(model: LowRankMixture) -> Parameters:
-        start = cold_start(problem.usual, model.ties, model.noise.floor, problem.options.n_starts, generator)
-        # Matrices that never vary give no gradient that would remove a random start.
-        return start._replace(coef=start.coef * problem.noise_draws.any())
+        return cold_start(problem.usual, model.ties, model.noise.floor, problem.options.n_starts, generator)
 
     start, rows, n_components = cold(model), problem.rows, len(model.ties)
     if n_components == 1 or problem.options.symmetric:
@@ -111,7 +111,7 @@ def best_number(problem: Problem, generator: np.random.Generator) -> tuple[Fit, 
     return choose(_judge(problem, model, find_start(problem, model, generator)) for model in models)
 
 
-def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> Rung[Fit]:
+def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> ScoredFit[Fit]:
     """A rough fit, scored by its held-out likelihood less BIC's charge for the parameters outside the matrices."""
     rows, n_components = problem.rows, len(model.ties)
     rough = fit(model, rows, start, min(ROUGH_STEPS, problem.options.max_iter), ROUGH_TOL)
@@ -119,4 +119,4 @@ def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> Rung[F
     charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(rows.total_weight, 2)) / 2
     score = held_out.log_likelihood(rows) - charge
     logger.info("n_components=%d: score %.1f", n_components, score)
-    return Rung(rough, score, lambda: are_distinct(held_out, rows._replace(X=None)))
+    return ScoredFit(rough, score, lambda: are_distinct(held_out, rows._replace(X=None)))

@@ -8,10 +8,10 @@ norm at a smaller λ.
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import optimize
 
 from regem.arrays import Array
 from regem.data.block import Block
@@ -31,25 +31,23 @@ SIGN_PATTERNS = 32
 DEVIATIONS = 3.0
 # The entries count as correlated if their variance is this many times as concentrated as that of independent ones.
 MOST_CONCENTRATION = 1.5
-# λ rises to its limit from this share of it. A start's noise level holds its error too, so the full λ could erase it.
-FIRST_SHARE = 0.3
-# The schedule's κ: about the rate at which EM forgets the error of a start from message passing.
-KAPPA = 0.25
-# A component is fitted to a user's memberships for at most this many steps before EM may change them.
-MEMBERSHIP_STEPS = 30
-# The held-out search: its folds, the ratio of one λ to the last, and their number.
+# Given responsibilities are held for at most this many steps, at this share of the strength. The fit begins with all
+# the signal counted as noise, and the full strength could keep it there.
+HELD_STEPS = 30
+HELD_SHARE = 0.65
+# Cross-validation has this many folds. Each λ of its path is PATH_RATIO times the one before.
 FOLDS = 5
 PATH_RATIO = 0.6
 PATH_LENGTH = 8
-# Once the nuclear norm leads, and has risen, its path is over at the first gain under this much a row.
+# The last fits of a path are the slowest. So once the nuclear norm leads, it stops at a gain under this much a row.
 LEAST_GAIN = 1e-3
 # A fold's fit only has to rank strengths, so it ends at this change of the log-likelihood a row, or these steps.
 FOLD_TOL = 3e-3
 FOLD_STEPS = 15
-# Along the path its M-steps end once the whole subgradient is under this many standard errors of one entry.
+# To save time, its M-steps end once the whole subgradient is under this many standard errors of one entry.
 FOLD_SLACK = 0.3
-# Held-out rows are scored at the best of these multiples of the noise levels, which a fit with few rows understates.
-NOISE_MULTIPLES = 2 ** np.arange(-0.5, 3.01, 0.125)
+# A fit with few rows understates its noise, so held-out rows are scored at the best multiple of it in this range.
+NOISE_MULTIPLES = (0.7, 8.0)
 
 
 def draw_noise(block: Block, generator: np.random.Generator) -> Array:
@@ -88,19 +86,17 @@ class Fit:
         return self.model.degrees_of_freedom(self.run.parameters, self.run.statistics)
 
 
-def fit(
-    model: LowRankMixture, block: Block, start: Parameters, max_iter: int, tol: float, first_share: float = FIRST_SHARE
-) -> Fit:
+def fit(model: LowRankMixture, block: Block, start: Parameters, max_iter: int, tol: float) -> Fit:
     """EM from `start`, until the log-likelihood of a row moves by at most `tol`."""
-    schedule = Schedule.toward(model.strength, first_share * model.strength, KAPPA)
+    schedule = Schedule.toward(model.strength)
     total_tol = tol * block.total_weight
     return Fit(model, run_em(model, [block], Nuclear(), start, schedule, max_iter, total_tol, model.solve))
 
 
 def fit_memberships(model: LowRankMixture, block: Block, blank: Parameters, memberships: Array) -> Parameters:
     """The start that given responsibilities, of shape (n, K), imply."""
-    lighter = replace(model, strength=model.strength * (1 + FIRST_SHARE) / 2)
-    return fit(lighter, block._replace(memberships=memberships), blank, MEMBERSHIP_STEPS, FOLD_TOL).run.parameters
+    lighter = replace(model, strength=model.strength * HELD_SHARE)
+    return fit(lighter, block._replace(memberships=memberships), blank, HELD_STEPS, FOLD_TOL).run.parameters
 
 
 def leaves_only_noise(current: Fit, draws: Array) -> bool:
@@ -160,7 +156,7 @@ def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float) ->
     best = best_on_path(path(), 0.0)
     if best.score <= sparse.score:
         return current
-    final = fit(replace(best.model, slack=0), block, start, max_iter, tol, first_share=1)
+    final = fit(replace(best.model, slack=0), block, start, max_iter, tol)
     return replace(final, run=replace(final.run, parameters=final.run.parameters._replace(noise_std=best.noise_std)))
 
 
@@ -174,18 +170,12 @@ class _Trial(NamedTuple):
 def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], starts: list[Parameters]) -> _Trial:
     fits, tests = [], []
     for (training, test), start in zip(folds, starts, strict=True):
-        fits.append(fit(model, training, start, FOLD_STEPS, FOLD_TOL, first_share=1).run.parameters)
+        fits.append(fit(model, training, start, FOLD_STEPS, FOLD_TOL).run.parameters)
         tests.append((model.predictive(fits[-1], test.X), test))
 
-    @cache
-    def score(multiple: float) -> float:
-        return sum(own._replace(dispersion=multiple**2 * own.dispersion).log_likelihood(test) for own, test in tests)
+    def loss(multiple: float) -> float:
+        return -sum(own._replace(dispersion=multiple**2 * own.dispersion).log_likelihood(test) for own, test in tests)
 
-    # The score has one peak, so the search climbs from the fits' own noise levels.
-    at = int(np.searchsorted(NOISE_MULTIPLES, 1))
-    for way in (1, -1):
-        while 0 <= at + way < NOISE_MULTIPLES.size and score(NOISE_MULTIPLES[at + way]) > score(NOISE_MULTIPLES[at]):
-            at += way
-    best = NOISE_MULTIPLES[at]
-    logger.info("penalty path: strength %.3g, held-out log-likelihood %.1f", model.strength, score(best))
-    return _Trial(model, fits, score(best), best * np.mean([own.noise_std for own in fits], axis=0))
+    best = optimize.minimize_scalar(loss, bounds=NOISE_MULTIPLES, options={"xatol": 0.02})
+    logger.info("penalty path: strength %.3g, held-out log-likelihood %.1f", model.strength, -best.fun)
+    return _Trial(model, fits, -best.fun, best.x * np.mean([own.noise_std for own in fits], axis=0))

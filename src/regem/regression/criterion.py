@@ -1,4 +1,4 @@
-"""How the end points of several starts are compared."""
+"""How the fits from several starts are compared."""
 
 import math
 from typing import NamedTuple
@@ -17,12 +17,12 @@ ROWS_PER_COEFFICIENT = 2.5
 # it holds LEAST_SPIKE of the rows.
 EXACT = 1e-8
 LEAST_SPIKE = 0.1
-# Two runs to the same end point differ by less than this in the extended BIC.
+# Two runs to the same maximum differ by less than this in the extended BIC.
 SAME_SCORE = 1.0
 
 
 class Candidate(NamedTuple):
-    """An end point and its extended BIC. Any that is `sound`, which is not degenerate, ranks above any that is not."""
+    """A fit and its extended BIC. A degenerate fit is not `sound`, and ranks below every fit that is."""
 
     sound: bool
     score: float
@@ -59,7 +59,7 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
     chosen = nonzero & (layout.factors[layout.index] > 0)
     first = np.unique(selection[layout.index][chosen], return_index=True)[1]
     sizes = np.bincount(np.nonzero(chosen)[0][first])
-    # Components often use the same columns. Naming those once, and then who uses each, may be the shorter account.
+    # Components often use the same columns. It may cost less to choose those once, and then the components of each.
     used, common = (
         np.count_nonzero(chosen.any(axis=0)),
         np.count_nonzero(chosen[0, 1:][np.searchsorted(fit.columns, fit.common)]),

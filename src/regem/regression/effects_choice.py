@@ -19,7 +19,7 @@ from regem.errors import Argument, InputError, Place
 from regem.regression.criterion import Candidate, covariance_charge
 from regem.regression.family_choice import best_family
 from regem.regression.problem import Problem
-from regem.regression.search.ladder import one_component
+from regem.regression.search.growth import one_component
 from regem.regression.search.search import Search
 from regem.regression.task import Fit, Start
 

@@ -12,7 +12,7 @@ from regem.engine.schedule import Schedule
 from regem.engine.working_set import Effort
 from regem.regression.criterion import Candidate
 from regem.regression.problem import Problem
-from regem.regression.search.ladder import one_component
+from regem.regression.search.growth import one_component
 from regem.regression.search.search import Search
 from regem.regression.task import Start
 

@@ -21,8 +21,6 @@ from regem.solvers.newton import group_curvature
 REMOVED = 0.999
 # This share of H's diagonal is added to it, so that duplicated columns leave it invertible.
 JITTER = 1e-8
-# A component that spends this share of its rows on coefficients only reproduces them.
-INTERPOLATING = 0.97
 # The share of missing information counts up to this. Beyond it the components are hardly told apart.
 MOST_MISSING = 0.6
 # The number of EM steps that fit the noise levels to the held-out residuals.

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regem.engine.loop import Stop
+from regem.engine.loop import INTERPOLATING, Stop
 from regem.engine.schedule import Schedule
 from regem.engine.tuning import Concave, Convex, FixedLambdas, GivenAlpha, Unpenalised
 from regem.engine.working_set import Effort
 from regem.regression.criterion import count_slopes
-from regem.regression.held_out import INTERPOLATING, held_out
+from regem.regression.held_out import held_out
 from regem.regression.layout import Layout
 from regem.regression.problem import Problem
 from regem.regression.shrunk import Judged, best_shrunk

@@ -10,7 +10,8 @@ import numpy as np
 
 from regem.arrays import Array
 from regem.data.block import Block
-from regem.regression.held_out import INTERPOLATING, group_shifts, row_shifts
+from regem.engine.loop import INTERPOLATING
+from regem.regression.held_out import group_shifts, row_shifts
 from regem.regression.task import Task
 
 # The decomposition is tried up to this many rows or columns, whichever are fewer, and up to this many entries of the

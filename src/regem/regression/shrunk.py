@@ -1,7 +1,6 @@
 """The path of the lasso or the elastic net, down from the sparse fit, and its best point for held-out rows."""
 
 import logging
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -45,12 +44,12 @@ class Judged(NamedTuple):
         return self.held.log_likelihood
 
 
-def best_shrunk(start: Judged, ridge: float, target: float = -math.inf) -> Judged:
-    """The fit under the convex penalty that predicts best. The search is given up once it cannot reach `target`."""
-    return best_on_path(_shrunk_path(start, ridge, target), PATH_GAIN)
+def best_shrunk(start: Judged, ridge: float) -> Judged:
+    """The fit under the convex penalty that predicts best."""
+    return best_on_path(_shrunk_path(start, ridge), PATH_GAIN)
 
 
-def _shrunk_path(start: Judged, ridge: float, target: float) -> Iterator[Judged]:
+def _shrunk_path(start: Judged, ridge: float) -> Iterator[Judged]:
     """Fits under the convex penalty at falling strengths, each started from the one before.
 
     A dense component fits its own rows so well that it would never let one go. So each fit takes its responsibilities
@@ -58,22 +57,18 @@ def _shrunk_path(start: Judged, ridge: float, target: float) -> Iterator[Judged]
     """
     convex = at_fixed_lambdas(start.solved).with_form(Convex(ridge))
     (_, fit, strength), held = start
-    best = -math.inf
     for step in range(PATH_LENGTH):
         task = _at_least_as_noisy(convex, fit, held).with_responsibilities(held.responsibilities)
         fit = task.grow(task.widen(fit, task.kkt_ratios(fit, strength)), Schedule.toward(strength), PATH_EFFORT)
         held = held_out(Solved(task.with_model(convex.model), fit, strength))
         logger.info("penalty path: %d columns, held-out log-likelihood %.1f", fit.support.size, held.log_likelihood)
-        # Shrinkage costs in proportion to strength², so each gain is about half the last, and all that are left come
-        # to less than twice the last.
-        hopeless = 0 < held.log_likelihood - best < (target - held.log_likelihood) / 2
-        if hopeless or (step and held.saturation > MOST_SATURATION):
+        if step and held.saturation > MOST_SATURATION:
             return
         if fit.support.size or not step:
             yield Judged(Solved(task, fit, strength), held)
         if fit.support.size > MOST_SELECTED:
             return
-        best, strength = max(best, held.log_likelihood), strength * PATH_RATIO
+        strength *= PATH_RATIO
 
 
 def final_lambdas(solved: Solved) -> Array:

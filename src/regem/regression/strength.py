@@ -3,7 +3,7 @@
 Real signals are often spread over many correlated columns, where an elastic net or a ridge regression predicts better
 than any sparse fit. For one regression, the dense candidate is the weighted average of all three that predicts
 held-out rows best (stacking). For a mixture it is the elastic net. It replaces the sparse fit if it predicts clearly
-better. All this is dear, so a short probe first looks for signal that the sparse fit has left.
+better. All this is slow, so a short probe first looks for signal that the sparse fit has left.
 """
 
 import math
@@ -33,16 +33,12 @@ PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
 # A probe has found signal if it gains this much held-out log-likelihood.
 PROBE_GAIN = 2.0
-# A gradient that reads missing entries as 0 overlooks some columns of the probe's lasso, and the probe then seems to
-# predict better than it does. So its gain is confirmed on all the columns within this share of its threshold.
-PROBE_SLACK = 0.8
-MOST_PROBED = 400
-# A coefficient is secure if it is this many times the size at which it enters. A fit with over INSECURE_SHARE of
-# insecure ones has no clear end to its support, and the probe can miss that.
+# A slope is secure if it is this many times the size at which it enters. If over INSECURE_SHARE of a fit's slopes are
+# not, its support has no clear end, and more slopes probably lie just under the threshold.
 SECURE = 3.0
 INSECURE_SHARE = 0.2
-# At most about this much log-likelihood is lost to the errors of the model that fills a column.
-IMPUTATION_LOSS = 20.0
+# Where entries are missing, the dense fit must win by up to this much more. See `_imputation_margin`.
+IMPUTATION_MARGIN = 20.0
 # The sparse fit is judged on this many folds, each of which first explores under a lasso at this share of the strength.
 FOLDS = 10
 EXPLORING_SHARE = 0.3
@@ -118,10 +114,7 @@ def _may_be_dense(sparse: Judged, averaged: bool) -> bool:
     solved = sparse.solved
     if count_slopes(solved, 0, SECURE) > INSECURE_SHARE * count_slopes(solved, 0, math.inf):
         return True
-    slacks = (1.0, PROBE_SLACK) if solved.task.design.has_holes else (1.0,)
-    return all(_probe_gain(sparse, slack) >= PROBE_GAIN for slack in slacks) or (
-        averaged and _ridge_gain(sparse) >= PROBE_GAIN
-    )
+    return _probe_gain(sparse) >= PROBE_GAIN or (averaged and _ridge_gain(sparse) >= PROBE_GAIN)
 
 
 def _ridge_gain(sparse: Judged) -> float:
@@ -137,10 +130,11 @@ def _ridge_gain(sparse: Judged) -> float:
     return float(weights @ (residuals**2 - (residuals - predicted) ** 2) / 2)
 
 
-def _probe_gain(sparse: Judged, slack: float) -> float:
+def _probe_gain(sparse: Judged) -> float:
     """The held-out gain of a lasso on the columns of the largest gradients, beside the unshrunk support.
 
-    It is net of what the convex penalty would at least cost: log(p/s), up to 1, for each coefficient now unshrunk.
+    This one step shows whether the sparse fit has left any signal, at a small part of the cost of the path. The elastic
+    net would also shrink the s selected slopes, so each unshrunk one is charged log(p/s), up to 1.
     """
     solved, (_, fit, strength) = sparse.solved, sparse.solved
     task = at_fixed_lambdas(solved).with_form(Convex()).with_responsibilities(sparse.held.responsibilities)
@@ -150,7 +144,7 @@ def _probe_gain(sparse: Judged, slack: float) -> float:
         return PROBE_GAIN * count_slopes(solved, 0, concavity)
     share = max([PROBE_SHARE * outside[0], *outside[PROBE_COLUMNS : PROBE_COLUMNS + 1]])
     task = task.with_selection_unpenalised(fit, task.model.layout.factors)
-    columns = np.flatnonzero(ratios > max([slack * share, *outside[MOST_PROBED : MOST_PROBED + 1]]))
+    columns = np.flatnonzero(ratios > share)
     probe = task.run(fit.on(columns), Schedule.toward(share * strength), Effort(1))
     cost = min(1, math.log((fit.support.size + outside.size) / max(fit.support.size, 1)))
     gain = held_out(Solved(task, probe, share * strength)).log_likelihood - sparse.score
@@ -167,7 +161,7 @@ def _bar_for(dense: Judged, sparse: Judged) -> tuple[Array, float]:
     """
     task, fit, strength = sparse.solved
     margin, doubt = (
-        DENSE_MARGIN + _imputation_loss(sparse.solved),
+        DENSE_MARGIN + _imputation_margin(sparse.solved),
         count_slopes(sparse.solved, 0, SECURE) * strength**2 / 2,
     )
     # Folds cannot part the observations that share a row of a frequency table.
@@ -200,10 +194,11 @@ def _cross_validated(sparse: Judged) -> Array:
     return predictors
 
 
-def _imputation_loss(sparse: Solved) -> float:
-    """What a dense fit gains merely by mending the covariate model's errors, which says nothing of the true slopes.
+def _imputation_margin(sparse: Solved) -> float:
+    """The log-likelihood that a dense fit can gain without any dense signal, where entries are missing.
 
-    It is in step with the share by which the doubt about that model raises the variance of a row with missing entries.
+    The model that fills a column has errors of its own, and small slopes on the other columns can correct them. That
+    gain grows with the share by which those errors raise the variance of a row with missing entries.
     """
     fit = sparse.fit
     if fit.statistics.noise.missing is None:
@@ -216,4 +211,4 @@ def _imputation_loss(sparse: Solved) -> float:
         return np.array([raised.sum(), np.count_nonzero(variance)])
 
     raised, n_rows = sparse.task.source(fit.columns).sum(sums)
-    return float(IMPUTATION_LOSS * raised / max(n_rows, 1))
+    return float(IMPUTATION_MARGIN * raised / max(n_rows, 1))

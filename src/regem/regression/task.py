@@ -9,7 +9,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block, Source
 from regem.data.design import Design
-from regem.engine.loop import Run, Stop, run_em
+from regem.engine.loop import INTERPOLATING, Run, Stop, run_em
 from regem.engine.predictive import Predictive, RowTerms
 from regem.engine.schedule import Schedule
 from regem.engine.tuning import Concave, Convex
@@ -205,7 +205,7 @@ class Task:
         if tied or self.model.form.ridge or not fit.parameters.family.location_scale:
             return False
         sizes = np.count_nonzero(fit.parameters.coef[: counts.size, 1:], axis=1)
-        return bool((sizes > np.maximum(counts - 1.5, 1)).any())
+        return bool(((sizes > 1) & (sizes + 1 > INTERPOLATING * counts)).any())
 
     def _run(self, source: Source, start: Start, schedule: Schedule, effort: Effort) -> Run[Parameters]:
         model = self.model.on(start.columns)

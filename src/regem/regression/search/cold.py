@@ -1,7 +1,7 @@
 """The cold start of a sparse regression mixture: with the background, and where needed without it.
 
-The few carriers of a rare column with a large effect look like outliers. Once the background has them, nothing brings
-that column into the fit. What gives them away is that they share it.
+The few rows of a rare column with a large effect look like outliers. Once the background has taken them, they no longer
+draw that column into the fit. So if the outliers share a column, the search runs again without the background.
 """
 
 from dataclasses import replace
@@ -12,7 +12,7 @@ from regem.arrays import Array
 from regem.engine.schedule import Schedule
 from regem.regression.criterion import Candidate
 from regem.regression.problem import Problem
-from regem.regression.search.ladder import BRIEF, best_number, given_number, one_component
+from regem.regression.search.growth import BRIEF, best_number, given_number, one_component
 from regem.regression.search.search import Search
 from regem.regression.search.splits import FEWEST_OUTLIERS, OUTLIER_RANGE, Residuals
 from regem.regression.search.ties import with_ties_of

@@ -9,18 +9,18 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.design import Design
 
-# t(e²) = (e² - 1)/(e² + SATURATION) is bounded, so that a few large residuals cannot set the direction.
-SATURATION = 1.2
-# The sizes to which the steps of the truncated power method cut a direction.
+# t(e²) = (e² - 1)/(e² + SQUARE_OFFSET) is bounded, so that a few large residuals cannot set the direction.
+SQUARE_OFFSET = 1.2
+# Each step of the truncated power method keeps this many entries of a direction.
 POWER_STEPS = (2, 4, 6, 8)
-# Cross moments are taken with this many leading columns.
+# The screen looks for products of each column with this many columns, those of the largest x²·t.
 LEADING_COLUMNS = 4
 
 
 def spread_signal(residuals: Array, weights: Array) -> Array:
     """weights·(t(e²) - its mean), for residuals e of unit variance."""
     squares = residuals**2
-    signal = (squares - 1) / (squares + SATURATION)
+    signal = (squares - 1) / (squares + SQUARE_OFFSET)
     return weights * (signal - np.vecdot(weights, signal)[..., None] / weights.sum(axis=-1, keepdims=True))
 
 
@@ -32,7 +32,7 @@ def screen(design: Design, residuals: Array, weights: Array, size: int) -> Array
     leading = np.sort(np.argsort(-second)[:LEADING_COLUMNS])
     crossed = np.nan_to_num(design.take(None, leading)).T * signal.sum(axis=0)
     first = np.abs(design.correlate(_unit(np.vstack([weights * residuals, signal, crossed])))).max(axis=0)
-    # The diagonal is the only trace of a difference whose leading columns were missed, so it has places of its own.
+    # If the leading columns are noise, a true column shows only in x²·t. So that moment fills a third of the places.
     first[np.argsort(-second)[: size // 3]] = np.inf
     return np.sort(np.argsort(-first)[:size])
 

@@ -1,4 +1,8 @@
-"""The cold start of a sparse regression mixture: short runs from many splits, until a clear winner repeats."""
+"""The starts for one number of components: short runs of EM from many splits, until one is clearly the best.
+
+A start's residuals are mostly signal, so its noise level is large, and at the full penalty no column could enter. Each
+start therefore explores under a lighter penalty, and then settles as the penalty rises to its full strength.
+"""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +16,6 @@ from scipy.special import ndtri
 
 from regem.arrays import Array
 from regem.data.design import Design
-from regem.engine.loop import Stop
 from regem.engine.schedule import Schedule
 from regem.engine.tuning import Concave, Convex
 from regem.engine.working_set import Effort
@@ -28,7 +31,7 @@ logger = logging.getLogger(__name__)
 class Recipe(NamedTuple):
     """How a start explores: at what share of the full penalty, with what form of it, and for how many steps.
 
-    With `joint`, a column enters all components or none.
+    With `joint`, a column enters all components or none, which pools the evidence of components that share columns.
     """
 
     share: float
@@ -37,69 +40,50 @@ class Recipe(NamedTuple):
     joint: bool = False
 
 
-# A start's residuals are mostly signal, so at the full penalty no column could enter. Starts explore under a lighter
-# one, by these recipes in turn. A mildly concave penalty is quick. The lasso is slow, but commits to no column early,
-# and solves problems with so few rows that the first never does. Joint ones pool the evidence of
-# components that use the same columns. The lightest suits correlated columns, whose gradients are small.
+# A mildly concave penalty finds most mixtures in a few steps.
 MILD = Concave(4.0)
 QUICK = Recipe(0.45, MILD, 12)
-RECIPES = (
-    QUICK,
-    QUICK,
-    Recipe(0.33, MILD, 12),
-    Recipe(0.55, MILD, 12),
-    QUICK,
-    QUICK,
-    Recipe(0.3, Convex(), 30, joint=True),
-    Recipe(0.36, Convex(), 30),
-    Recipe(0.3, Convex(), 30, joint=True),
-    Recipe(0.25, Convex(), 24),
-    Recipe(0.4, MILD, 15, joint=True),
-    Recipe(0.16, MILD, 12),
-)
-# A start that gives the new component under this share of its parent's rows would fit them by any light penalty.
+# The lasso is slower, but commits to no column early, and so needs fewer rows.
+LASSO = Recipe(0.3, Convex(), 30)
+# A new component with under SMALL_SPLIT of its parent's rows would interpolate them under a light penalty.
 SMALL_SPLIT = 0.1
-CAUTIOUS = Recipe(0.9, MILD, 12)
-# Many moderate coefficients hide each other in the noise level. Where the rows leave room for noise columns, some
-# starts explore under a lighter penalty still, and for longer.
+CAUTIOUS = QUICK._replace(share=0.9)
+# Many moderate slopes hide each other, since each one that is left out adds to the noise. For them the penalty is
+# lightened until columns of noise would take up NOISE_ROOM of a component's rows, or number MOST_NOISE_COLUMNS.
 NOISE_ROOM = 0.25
 MOST_NOISE_COLUMNS = 200
 LEAST_SHARE = 0.05
 DENSE_STEPS = 40
-# EM steps of a start under the full penalty, and between revisions of the working set.
+
+# A start settles in at most this many steps, with this κ in the schedule that leads to the full penalty.
 SETTLING_STEPS = 12
-ROUND_STEPS = 3
-# The schedule's κ on the way from the lighter penalty to the full one.
 SETTLING_RATE = 0.35
-# At most this many of the best starts run on, for this many steps, before one is chosen.
-FINALISTS = 4
-FINALIST_STEPS = 100
-# M-steps that turn a user's memberships into parameters.
+# A run of a start ends when its log-likelihood moves by less than this. Its working set is revised every few steps.
+ROUGH_TOLERANCE = 0.05
+ROUND_STEPS = 3
+# Given responsibilities are held for this many M-steps, which turn them into parameters.
 HELD_STEPS = 8
 # A split is held for this many steps if there are random effects, whose covariance must first give up what it explains.
 HELD_SPLIT_STEPS = 3
-# A start has settled when its log-likelihood moves by less than this.
-ROUGH_TOLERANCE = 0.05
-# Two end points are the same if their criteria agree and their mixing weights are this close.
-SAME_WEIGHTS = 0.01
-# Without a penalty, end points of nearly equal likelihood are common and starts are cheap. The winner must be reached
-# this often to end the search.
-UNPENALISED_REPEATS = 5
-# A gain of this much over one component fewer is no accident.
+
+# A gain of this much in the extended BIC, over the fit with one component fewer, is no accident.
 DECISIVE_GAIN = 10.0
-# Otherwise a decisive winner ends the search by outlasting PATIENCE/gain further starts: the larger the gain, the less
-# likely that it is a near miss. A start that reaches it again counts as this many more.
+# No better fit with one component fewer could make up a gain of this size, so the search for one is skipped.
+CLEAR_GAIN = 50.0
+# To save time, the search ends once such a start has stayed the best for PATIENCE/gain further starts. The larger the
+# gain, the less likely it is that a better fit remains. A start that reaches the same fit counts as REPEAT_WORTH more.
 PATIENCE = 300.0
 REPEAT_WORTH = 3
-# No better fit with one component fewer could make up a gain of this size.
-CLEAR_GAIN = 50.0
+# Without a penalty, starts are cheap and maxima of nearly equal likelihood are common. There the search ends only when
+# the best has been reached this often.
+UNPENALISED_REPEATS = 5
 
 
 @dataclass(frozen=True)
 class Search:
     """Starts for one number of components. `strength` is the full strength, and 0 for a fit with no penalty.
 
-    `joint_layout` makes the task's layout for joint recipes, which few searches get to.
+    `joint_layout` makes the task's layout for a joint recipe. It is made on demand, because most searches end sooner.
     """
 
     task: Task
@@ -134,27 +118,16 @@ class Search:
         for split, recipe in islice(zip(splits(parent_task, parent.fit, generator), cycle(self._recipes())), n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
             found.append(self._from_split(parent.fit, split, recipe))
-            if not exact and self._is_settled(found, parent):
+            if not exact and self._has_clear_winner(found, parent):
                 break
-        return self._winner(found)
+        return max(found, key=lambda candidate: candidate.rank)
 
     def _recipes(self) -> list[Recipe]:
-        return [*RECIPES[:2], self.lightened(RECIPES[2]), *RECIPES[3:]]
+        return [QUICK, QUICK, self.lightened(QUICK), QUICK, LASSO._replace(joint=True), LASSO]
 
-    def _winner(self, found: list[Candidate]) -> Candidate:
-        """The best end point that is still the best once it has settled. A component may only be slow to vanish."""
-        for _ in range(FINALISTS):
-            found.sort(key=_rank)
-            fit = found[-1].fit
-            if fit.run.stop is not Stop.ITERATION_LIMIT or np.ptp(fit.run.log_likelihoods[-2:]) < ROUGH_TOLERANCE / 10:
-                break
-            schedule = Schedule.toward(self.strength)
-            found[-1] = self.judge(self.task.grow(fit, schedule, Effort(FINALIST_STEPS, ROUGH_TOLERANCE / 10, 10)))
-        return max(found, key=_rank)
-
-    def _is_settled(self, found: list[Candidate], parent: Candidate) -> bool:
-        best = max(found, key=_rank)
-        gain, same = best.score - parent.score, [_same(best, other) for other in found]
+    def _has_clear_winner(self, found: list[Candidate], parent: Candidate) -> bool:
+        best = max(found, key=lambda candidate: candidate.rank)
+        gain, same = best.score - parent.score, [abs(best.score - other.score) < SAME_SCORE for other in found]
         if not best.sound or gain < DECISIVE_GAIN:
             return False
         if not self.strength:
@@ -178,7 +151,7 @@ class Search:
         return self.judge(self.task.grow(fit, schedule, Effort(SETTLING_STEPS, ROUGH_TOLERANCE, round_steps)))
 
     def lightened(self, recipe: Recipe) -> Recipe:
-        """The recipe at the share where noise columns would use NOISE_ROOM of a component's rows, if it is less."""
+        """The recipe for a dense signal: lighter and longer, if the rows leave room for that many columns of noise."""
         room = min(NOISE_ROOM * self.task.rows.total_weight / self.task.model.n_components, MOST_NOISE_COLUMNS)
         share = max(LEAST_SHARE, -ndtri(min(0.5, room / (2 * self.n_candidates + 1))) / (self.strength or 1))
         return recipe._replace(share=share, steps=DENSE_STEPS) if share < recipe.share else recipe
@@ -202,12 +175,3 @@ class Search:
         held = self.task.with_responsibilities(split.responsibilities)
         effort = Effort(1 if start.parameters.random_root is None else HELD_SPLIT_STEPS)
         return self.explore(held.run(start, Schedule.toward(recipe.share * self.strength), effort), recipe)
-
-
-def _rank(candidate: Candidate) -> tuple[bool, float]:
-    return candidate.rank
-
-
-def _same(one: Candidate, other: Candidate) -> bool:
-    weights = np.sort(one.fit.parameters.weights) - np.sort(other.fit.parameters.weights)
-    return abs(one.score - other.score) < SAME_SCORE and bool(np.abs(weights).max() < SAME_WEIGHTS)

@@ -11,11 +11,8 @@ from regem.arrays import Array
 from regem.regression.search.screening import split_directions, spread_signal
 from regem.regression.task import Fit, Task
 
-# Directions sought for each component at first, and once the best of those have failed.
+# This many directions are sought along which to split a component.
 DIRECTIONS = 16
-MORE_DIRECTIONS = 128
-# Two directions whose projections correlate beyond this give the same start.
-SAME_DIRECTION = 0.8
 # The log-odds of a split, for a row one standard deviation out in both its residual and its projection.
 SHARPNESS = 1.5
 # A residual this many standard deviations out belongs to the tail from which a small subgroup starts.
@@ -23,7 +20,7 @@ TAIL = 2.5
 # Outliers start a subgroup if at least this many have residuals within a factor OUTLIER_RANGE of their median.
 FEWEST_OUTLIERS = 4
 OUTLIER_RANGE = 4.0
-# The log-odds of a row that is sure to move. No other split gives an outlier to any component.
+# The log-odds of a row that is sure to move. An outlier joins the new component only at these odds.
 CERTAIN = 1e3
 
 
@@ -113,26 +110,14 @@ def _by_effects(effects: Array, generator: np.random.Generator) -> Iterator[Arra
 
 
 def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterator[tuple[Array, Array]]:
-    """Splits by the sign of residual·projection along each direction, of the tails, and at each leading column."""
-    e, weights, none = residuals.values[parent], residuals.weights[parent], fit.columns[:0]
-    inner = e * ~residuals.outliers
-    slopes = np.abs(fit.parameters.coef[parent, 1:])
+    """Splits by the sign of residual·projection along each direction. The second split parts off the tail instead."""
+    e, weights, slopes = residuals.values[parent], residuals.weights[parent], np.abs(fit.parameters.coef[parent, 1:])
     leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
-
-    def along(count: int) -> list[tuple[Array, Array]]:
-        directions, projections = split_directions(task.design, spread_signal(e, weights), leading, count)
-        repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
-        distinct = zip(directions[~repeated], projections[~repeated], strict=True)
-        return [(SHARPNESS * inner * projection, np.flatnonzero(direction)) for direction, projection in distinct]
-
-    first = along(DIRECTIONS)
-    yield first[0]
-    yield np.where(_tail(e, weights, residuals.outliers), CERTAIN, -CERTAIN), none
-    yield from first[1:3]
-    yield 2 * SHARPNESS * inner, none
-    for column in leading[:2]:
-        yield 2 * SHARPNESS * np.nan_to_num(task.design.take(None, np.array([column]))[:, 0]), none
-    yield from along(MORE_DIRECTIONS)
+    directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS)
+    for number, (direction, projection) in enumerate(zip(directions, projections, strict=True)):
+        yield SHARPNESS * e * ~residuals.outliers * projection, np.flatnonzero(direction)
+        if number == 0:
+            yield np.where(_tail(e, weights, residuals.outliers), CERTAIN, -CERTAIN), fit.columns[:0]
 
 
 def _tail(e: Array, weights: Array, outliers: Array) -> Array:

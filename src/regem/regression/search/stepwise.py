@@ -12,15 +12,16 @@ from regem.engine.predictive import RowTerms
 from regem.regression.held_out import missing_information
 from regem.regression.task import Fit, Start, Task
 
-# A column is masked if its variance given the selected ones is under this share, and a copy of them under the second.
+# A column is masked if the selected ones leave less than this share of its variance unexplained. If they leave less
+# than COPY, it adds nothing to them.
 MASKED = 0.5
 COPY = 1e-6
-# Each component proposes at most this many columns, of those whose score passes a share of the strength. Two masked
-# columns also mask each other, so their bar is low.
+# Each component proposes at most this many columns, from those whose score passes BAR_SHARE of the strength. Masked
+# columns may matter only in pairs, so each has a lower bar.
 PROPOSALS = 3
 BAR_SHARE = 0.95
 MASKED_BAR_SHARE = 0.6
-# A slope under this multiple of the strength, in standard errors, is in doubt.
+# A slope is tried for dropping if its Wald statistic is under this multiple of the strength.
 DOUBTFUL = 1.2
 # The scores cost a product of the selected columns with all others, so a larger support is left as it is.
 MOST_SELECTED = 40

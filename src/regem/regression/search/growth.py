@@ -1,4 +1,8 @@
-"""Cold starts for 1, 2, 3, ... components, each from the one before, on as little of the table as will do."""
+"""Growing a mixture: the fit with K components starts from splits of the best fit with K - 1.
+
+To save time on a large table, the starts see only a sample of its rows and a screened pool of its columns. The best of
+them is then carried over to the whole table.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +12,7 @@ from itertools import chain, repeat
 import numpy as np
 
 from regem.arrays import Array
-from regem.engine.components import Rung, choose
+from regem.engine.components import ScoredFit, choose
 from regem.engine.one_population import are_distinct
 from regem.engine.sampling import sample_rows
 from regem.engine.schedule import Schedule
@@ -17,18 +21,18 @@ from regem.regression.criterion import Candidate
 from regem.regression.held_out import held_out
 from regem.regression.problem import Problem
 from regem.regression.search.common import Splitting
-from regem.regression.search.polish import complete, improve, stepwise
+from regem.regression.search.polish import improve, stepwise
 from regem.regression.search.screening import screen
 from regem.regression.search.search import CLEAR_GAIN, DECISIVE_GAIN, Search
 from regem.regression.search.splits import Residuals
 from regem.regression.search.ties import with_ties_of
 from regem.regression.task import Fit, Solved, Start, Task
 
-# The starts see a pool of screened columns of about this many entries, which stays in the processor's cache.
+# The pool of columns has about this many entries, so that it stays in the processor's cache.
 POOL_ENTRIES = 200_000
 LEAST_POOL = 100
-# At first they see this many rows a component, or more if many columns are already selected. If they find nothing,
-# they try again on ROW_GROWTH times as many.
+# The first sample has this many rows a component, or ROWS_PER_COLUMN for each selected column if that is more. If it
+# shows no new component, the next is ROW_GROWTH times as large, up to MOST_ROWS.
 ROWS_PER_COMPONENT = 800
 ROWS_PER_COLUMN = 10
 ROW_GROWTH = 5
@@ -36,17 +40,17 @@ MOST_ROWS = 50_000
 # The effort of the first single regression, and that of a run on the whole table from a start on part of it.
 FIRST = Effort(30, 0.5, 2)
 BRIEF = Effort(6, 0.5, 6)
-# With fewer rows than this for each column, the search can pick rows and columns that fit skewed or curved data as two
-# regressions. Another component must then gain more than such a choice seldom does.
-AMPLE_ROWS_PER_COLUMN = 10
-CHANCE_GAIN = 15.0
-# The most starts for the number of components asked for is this number over the rows of a component, within these
-# bounds. With many rows, a subgroup that exists is found at once.
+# The number of starts is this number over the rows of a component, within the bounds of STARTS. With many rows, a
+# subgroup that exists is found at once.
 STARTS_TIMES_ROWS = 7500
 STARTS = (14, 60)
-# A smaller number of components on the way there need only give a fair start for the next, and gets this many starts.
-# So does each number after the second under "auto", where one component more either stands out or is not there.
+# A number of components on the way to the one asked for need only give a fair start for the next, and gets this many
+# starts. So does each number after the second under "auto".
 FEW_STARTS = 6
+# With fewer rows than this for each column, the search can pick rows and columns that fit skewed or curved data as two
+# regressions. "auto" then asks of another component a gain in the extended BIC that such picking seldom gives.
+AMPLE_ROWS_PER_COLUMN = 10
+CHANCE_GAIN = 15.0
 
 
 def one_component(problem: Problem) -> tuple[Problem, Candidate]:
@@ -62,7 +66,7 @@ def one_component(problem: Problem) -> tuple[Problem, Candidate]:
 
 
 def given_number(problem: Problem, single: Candidate, n_components: int, generator: np.random.Generator) -> Fit:
-    """The best end point of the starts. It has fewer components than asked for if the others would be spurious."""
+    """The best fit of the starts. It has fewer components than asked for if the others would be spurious."""
     parents, n_init = [single], problem.options.n_init
     while len(parents) < n_components - 1:
         parents.append(_one_more(problem, parents[-1], FEW_STARTS, False, generator))
@@ -74,17 +78,17 @@ def given_number(problem: Problem, single: Candidate, n_components: int, generat
 
 
 def best_number(problem: Problem, single: Candidate, generator: np.random.Generator) -> tuple[Fit, dict[str, Array]]:
-    """The best end point over the numbers of components, and the record of those tried."""
+    """The best fit over the numbers of components, and the record of those tried."""
 
-    def rungs() -> Iterator[Rung[Fit]]:
+    def fits() -> Iterator[ScoredFit[Fit]]:
         best, n_init = _polished(problem, single), problem.options.n_init
         for n_starts in chain([_most_starts(problem, 2)], repeat(FEW_STARTS)):
-            yield Rung(best.fit, best.score if best.sound else -np.inf, partial(_has_subgroups, problem, best.fit))
+            yield ScoredFit(best.fit, best.score if best.sound else -np.inf, partial(_has_subgroups, problem, best.fit))
             if best.fit.n_components >= problem.family.most_components(problem.rows):
                 return
             best = _one_more(problem, best, n_init or n_starts, n_init is not None, generator)
 
-    return choose(rungs(), CHANCE_GAIN if _has_room_to_overfit(problem) else 0.0)
+    return choose(fits(), CHANCE_GAIN * _room_to_overfit(problem))
 
 
 def _one_more(
@@ -112,7 +116,7 @@ def _one_more(
     found = Start(pool[best.fit.columns], best.fit.parameters)
     after = splitting.after.tying(found.common)
     whole = after.task.grow(found.on(np.union1d(found.support, support) if penalised else pool), schedule, BRIEF)
-    return splitting.with_ties_revised(complete(after, after.judge(whole), rows is None))
+    return splitting.with_ties_revised(stepwise(after, after.judge(whole)))
 
 
 def _most_starts(problem: Problem, n_components: int) -> int:
@@ -120,36 +124,48 @@ def _most_starts(problem: Problem, n_components: int) -> int:
 
 
 def _polished(problem: Problem, single: Candidate) -> Candidate:
-    """One component as an answer. With few rows, unexplained signal may be keeping its own columns out."""
+    """The single regression, improved for use as the answer.
+
+    With few rows, unexplained signal raises the noise level enough to keep its own columns out, so the fit explores
+    again. With many rows, adding and dropping columns is enough, and reads the table less often.
+    """
     return (improve if problem.n_rows <= ROWS_PER_COMPONENT else stepwise)(Search.of(problem, 1), single)
 
 
 def _is_spurious(problem: Problem, best: Candidate, parent: Candidate) -> bool:
-    """With more columns than rows some split always fits, so there it must also win decisively."""
+    """Whether the last component that the user asked for is degenerate, or gains no more than chance would.
+
+    With as many columns as rows some split always fits, so there it must gain decisively. The gain that is asked of it
+    falls as the rows outnumber the columns, and soon any sound fit passes.
+    """
     if not problem.options.penalised or problem.options.structure.symmetric:
         return False
-    if not best.sound or problem.n_candidates <= problem.n_rows or best.score > parent.score + CLEAR_GAIN:
+    needed = DECISIVE_GAIN * min(1, 2 - problem.n_rows / max(problem.n_candidates, 1))
+    if not best.sound or best.score > parent.score + needed + CLEAR_GAIN:
         return not best.sound
     search = Search.of(with_ties_of(problem, parent.fit), parent.fit.n_components)
-    return best.score < improve(search, parent).score + DECISIVE_GAIN
+    return best.score < improve(search, parent).score + needed
 
 
-def _has_room_to_overfit(problem: Problem) -> bool:
-    return problem.options.penalised and problem.n_rows < AMPLE_ROWS_PER_COLUMN * problem.n_candidates
+def _room_to_overfit(problem: Problem) -> float:
+    """The search's freedom to pick columns that fit by chance: 1 with few rows a column, and near 0 with many."""
+    return min(1, AMPLE_ROWS_PER_COLUMN * problem.n_candidates / problem.n_rows) if problem.options.penalised else 0.0
 
 
 def _has_subgroups(problem: Problem, fit: Fit) -> bool:
+    """Whether each pair of components explains the rows better than one population does."""
     task, optimism = with_ties_of(problem, fit).starting_task(fit.n_components), 0.0
     exact = Solved(task.with_model(replace(task.model, widened=False)), fit, problem.strength)
     # A component of a few subjects fits their own quirks, however many rows each of them has.
-    if _has_room_to_overfit(problem) or task.rows.groups is not None:
-        # A pair has one component more than its rival, and so that one's share of the fit's optimism.
+    if room := (_room_to_overfit(problem) if task.rows.groups is None else 1.0):
+        # A pair has one component more than one population, and is charged that component's share of the overfit.
         held = held_out(Solved(task, fit, problem.strength))
-        optimism = max(fit.statistics.log_likelihood - held.log_likelihood, 0) / fit.n_components
+        optimism = room * max(fit.statistics.log_likelihood - held.log_likelihood, 0) / fit.n_components
     return are_distinct(exact.task.predictive(fit), task.rows, optimism)
 
 
 def _pool(task: Task, fit: Fit, n_rows: int) -> Array:
+    """The columns that the starts see: those of the fit, and those that its residuals point to."""
     size = max(LEAST_POOL, POOL_ENTRIES // n_rows)
     if task.design.shape[1] <= 2 * size:
         return np.arange(task.design.shape[1])
