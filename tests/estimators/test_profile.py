@@ -25,7 +25,7 @@ def test_means_are_corrected_for_the_error_of_assignment():
     gaps, plain, covered, chance = [], [], [], []
     for rng in map(np.random.default_rng, range(30)):
         X, y, second = draw(rng, 1.5)
-        later = np.where(rng.random(600) < 0.1, np.nan, second + rng.normal(size=600))
+        later = np.where(rng.random(600) < 0.1 + 0.4 * second, np.nan, second + rng.normal(size=600))
         variables = {"later": later, "kind": np.where(rng.random(600) < 0.2 + 0.5 * second, "a", "b")}
         variables |= {"skewed": rng.lognormal(size=600), "rare": rng.choice(list("abc"), 600, p=[0.8, 0.19, 0.01])}
         result = regem.profile(fit := regem.SparseRegressionMixture(init=second).fit(X, y), variables, X, y)
@@ -42,6 +42,7 @@ def test_means_are_corrected_for_the_error_of_assignment():
 def test_with_sure_assignments_the_figures_are_the_classical_ones():
     (fit, X, y, second), rng = sure(), np.random.default_rng(1)
     variables = pd.DataFrame({"size": 1e9 + rng.normal(size=200), "kind": rng.choice(["a", "b", "c"], 200)})
+    variables.loc[::7, "size"] = np.nan
     result, sizes = regem.profile(fit, variables, X, y), variables.groupby(second)["size"]
     np.testing.assert_allclose(result.means[:, 0], sizes.mean(), rtol=1e-14)
     np.testing.assert_allclose(result.std_error[:, 0], sizes.sem(), rtol=1e-5)

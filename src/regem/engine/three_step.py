@@ -13,9 +13,10 @@ from scipy import special
 
 from regem.arrays import Array
 
-# A component has no mean of a variable if the observed values are worth fewer observations of it than this.
+# A component has no mean of a variable if the observed values are worth fewer observations of it than this, or if
+# its share of observed values is within a standard error of 0.
 FEWEST_OBSERVATIONS = 1.5
-# Added to the diagonal of the normal equations, as a share of their trace, for a component that has no values.
+# Added to the diagonal of the normal equations, as a share of their trace, for a component that has no rows.
 JITTER = 1e-12
 
 
@@ -30,19 +31,23 @@ class Units(NamedTuple):
     codes: Array | None
     frequencies: bool
 
-    def merged(self, values: Array, observed: Array) -> tuple[Array, Array, Array]:
-        """The probabilities, values and weights of the units with an observed value. Each is the mean of its rows'."""
-        kept = observed & (self.weights > 0)
-        probabilities, values, weights = self.probabilities[kept], values[kept], self.weights[kept]
-        if self.codes is None or not kept.any():
-            return probabilities, values, weights
+    def merged(self, values: Array, observed: Array) -> tuple[Array, Array, Array, Array]:
+        """The units' probabilities, weights and values, as means over their rows, and a mask of those with a value."""
+        kept = self.weights > 0
+        probabilities, weights, values, observed = (
+            a[kept] for a in (self.probabilities, self.weights, values, observed)
+        )
+        values = np.where(observed[:, None], values, 0)
+        if self.codes is None:
+            return probabilities, weights, values, observed
         codes = np.unique(self.codes[kept], return_inverse=True)[1]
-        totals = np.bincount(codes, weights)
 
-        def means(columns: Array) -> Array:
+        def means(columns: Array, weights: Array) -> Array:
+            totals = np.maximum(np.bincount(codes, weights), np.finfo(float).tiny)
             return np.column_stack([np.bincount(codes, weights * column) / totals for column in columns.T])
 
-        return means(probabilities), means(values), totals / np.bincount(codes)
+        unit_weights, seen = np.bincount(codes, weights) / np.bincount(codes), np.bincount(codes, observed) > 0
+        return means(probabilities, weights), unit_weights, means(values, weights * observed), seen
 
     def reliability(self) -> float:
         """The share of the variance of membership that the probabilities explain, in the contrast where it is least.
@@ -65,29 +70,39 @@ class Means(NamedTuple):
 def corrected_means(units: Units, values: Array, observed: Array) -> Means:
     """Of one variable, whose `values` (n, m) are one column of numbers or the indicators of a category's levels.
 
-    The standard errors are the sandwich's, with each residual corrected for its leverage.
+    One component may have more missing values than another. So with o = 1 where v is observed, a mean is the ratio of
+    the corrected means of o·v and of o. Its standard error is the sandwich's, with residuals corrected for leverage.
     """
-    probabilities, values, weights = units.merged(values, observed)
+    probabilities, weights, values, seen = units.merged(values, observed)
     shape = (probabilities.shape[1], values.shape[1])
-    if not weights.size:
+    if not seen.any():
         return Means(np.full(shape, np.nan), np.full(shape, np.inf), 1.0)
     # The variance of a sum Σ w·e is Σ w²·e² under relative weights, and Σ w·e² under frequencies.
     weights = weights if units.frequencies else weights / weights.max()
     squared = weights if units.frequencies else weights**2
-    center = values[0] + np.average(values - values[0], axis=0, weights=weights)
-    values = values - center
+    first = values[seen.argmax()]
+    center = first + np.average(values - first, axis=0, weights=weights * seen)
+    columns = np.column_stack([seen, (values - center) * seen[:, None]])
     gram = probabilities.T * weights @ probabilities
     inverse = np.linalg.inv(gram + JITTER * gram.trace() * np.eye(len(gram)))
     loadings = inverse @ probabilities.T
-    means = loadings * weights @ values
+    corrected = loadings * weights @ columns
     leverages = np.vecdot(loadings.T, probabilities) * squared / weights
-    squares = (values - probabilities @ means) ** 2 / np.maximum(1 - leverages, JITTER)[:, None]
-    known = 1 / inverse.diagonal() * weights.sum() / squared.sum() >= FEWEST_OBSERVATIONS
-    return Means(
-        np.where(known[:, None], center + means, np.nan),
-        np.where(known[:, None], np.sqrt(loadings**2 * squared @ squares), np.inf),
-        _p_value(probabilities[:, known], values, weights, squared) if known.sum() > 1 else 1.0,
-    )
+    residuals = (columns - probabilities @ corrected) / np.sqrt(np.maximum(1 - leverages, JITTER))[:, None]
+
+    rates, variance_weights = corrected[:, 0], loadings**2 * squared
+    sizes = weights.sum() / squared.sum() / inverse.diagonal()
+    known = (rates * sizes >= FEWEST_OBSERVATIONS) & (rates**2 > variance_weights @ residuals[:, 0] ** 2)
+    means, errors = np.full(shape, np.nan), np.full(shape, np.inf)
+    for k in np.flatnonzero(known):
+        means[k] = corrected[k, 1:] / rates[k]
+        squares = variance_weights[k] @ (residuals[:, 1:] - residuals[:, :1] * means[k]) ** 2
+        # The leverages allow for the mean of all the component's units, and this is the mean of fewer.
+        errors[k] = np.sqrt(squares * (sizes[k] - 1) / (rates[k] * sizes[k] - 1) / rates[k])
+    if known.sum() < 2:
+        return Means(center + means, errors, 1.0)
+    p_value = _p_value(probabilities[seen][:, known], columns[seen, 1:], weights[seen], squared[seen])
+    return Means(center + means, errors, p_value)
 
 
 def _p_value(probabilities: Array, deviations: Array, weights: Array, squared: Array) -> float:

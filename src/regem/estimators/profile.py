@@ -89,8 +89,8 @@ def profile(fitted: Any, variables: Any, X: Any, y: Any = None, **row_arguments:
     >>> import regem
     >>> data = regem.datasets.make_regression_mixture(300, 500, random_state=0)
     >>> fit = regem.SparseRegressionMixture(2).fit(data.X, data.y)
-    >>> regem.profile(fit, {"truth": data.labels}, data.X, data.y).means.round(1).ravel().tolist()
-    [0.0, 1.0]
+    >>> regem.profile(fit, {"later": 5 + data.labels}, data.X, data.y).means.round(1).ravel().tolist()
+    [5.0, 6.0]
     """
     if not isinstance(fitted, EMEstimator):
         raise TypeError(f"profile needs one of regem's estimators, not {type(fitted).__name__}.")

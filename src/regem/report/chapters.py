@@ -79,9 +79,9 @@ def chapters(
 
 def certainty(fit: Description[Any], inference: Inference | None) -> str:
     """How many of the selected effects the tests bear out."""
-    if inference is None or not isinstance(fit, RegressionDescription) or not fit.slopes.any():
+    if inference is None or not isinstance(fit, RegressionDescription) or not fit.slopes[:, ~fit.kept].any():
         return ""
-    selected = fit.slopes[fit.components] != 0
+    selected = (fit.slopes[fit.components] != 0) & ~fit.kept
     n_clear = int((selected & (tables.discoveries(inference)[fit.components] != 0)).sum())
     text = f"Selected effects that are statistically clear (q under 0.05): {n_clear:,} of {selected.sum():,}."
     return text + " The others may be chance, or stand in for columns like them." * int(n_clear < selected.sum())
