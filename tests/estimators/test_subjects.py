@@ -46,7 +46,20 @@ def test_without_a_penalty_the_fit_is_the_maximum_of_the_mixed_models_likelihood
     design = np.column_stack([np.ones(len(X)), X])
     information = design.T @ np.linalg.solve(covariance_of(data, fit.random_covariance_, fit.noise_std_[0]), design)
     errors = regem.infer(fit, X, y, groups=data.subjects).std_error[0]
-    np.testing.assert_allclose(errors, np.sqrt(np.linalg.inv(information).diagonal()[1:]), rtol=0.04)
+    # The errors also make up for the degrees of freedom that maximum likelihood ignores: 2 of 24 subjects for a trait.
+    ratios = errors / np.sqrt(np.linalg.inv(information).diagonal()[1:])
+    np.testing.assert_allclose(ratios, np.sqrt([24 / 22, 24 / 22, 72 / 68]), rtol=0.03)
+
+
+def test_the_interval_of_a_trait_has_the_degrees_of_freedom_of_the_subjects():
+    data = panel((50,) * 8, 4)
+    X, y = data.X[:, [TRAIT]], data.X[:, TRAIT] + 2 * data.level + data.noise
+    fit = SparseRegressionMixture(1, penalty=None, random_effects="intercept").fit(X, y, groups=data.subjects)
+    of_means = stats.linregress(*(np.bincount(data.subjects, values) / 50 for values in (X[:, 0], y)))
+    result = regem.infer(fit, X, y, groups=data.subjects)
+    assert (result.std_error.item(), result.p_value.item()) == pytest.approx(
+        (of_means.stderr, of_means.pvalue), rel=0.03
+    )
 
 
 def test_a_common_noise_level_maximises_the_likelihood_of_classes_with_unequal_visits():

@@ -9,7 +9,7 @@ have one.
 Gates can fit a curve piece by piece, so the rival of a gated pair also gets the log odds between the two.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ class _Pair(NamedTuple):
             return mixture.log_likelihood(self.rows)
         return float(np.logaddexp(self.others, _log_densities(mixture, self.rows)) @ self.rows.row_weights)
 
-    def beats(self, rivals: list[Callable[["_Pair"], float]], optimism: float = 0.0) -> bool:
+    def beats(self, rivals: Sequence[Callable[["_Pair"], float]], optimism: float = 0.0) -> bool:
         bar = self.log_likelihood(self.mixture) - optimism - MARGIN - MARGIN_PER_ROW * self.share.sum()
         return not any(rival(self) > bar for rival in rivals)
 

@@ -182,7 +182,7 @@ class Predictive(NamedTuple):
         """Each component's mean and variance of y."""
         if self.uncertainty is None:
             return self.family.moments(self.own(rows), self.dispersion, rows)
-        mean = self._averaged(lambda *at: self.family.moments(*at, rows)[0], rows)
+        mean = self._averaged(lambda own, dispersion: self.family.moments(own, dispersion, rows)[0], rows)
 
         def squared_error(predictors: Array, dispersion: Array | float) -> Array:
             own, variance = self.family.moments(predictors, dispersion, rows)
@@ -195,7 +195,7 @@ class Predictive(NamedTuple):
 
     def cdf(self, y: Array, rows: Block) -> Array:
         """P(Y_i ≤ y_i) for each row."""
-        below = self._averaged(lambda *at: self.family.cdf(y, *at, rows), rows)
+        below = self._averaged(lambda own, dispersion: self.family.cdf(y, own, dispersion, rows), rows)
         return (np.exp(self.log_prior) * below).sum(axis=0)
 
     def quantile(self, level: float, rows: Block) -> Array:

@@ -86,7 +86,8 @@ class Covariates(NamedTuple):
         if subjects is not None and self.correlations is not None and columns.size:
             blocks = self._read(storage, columns).map(lambda block: condition(model, block.X, columns))
             pooling = Pooling(subjects, self.correlations, np.ones(self.scale.size))
-            mean, variance = pooling.applied(*map(np.concatenate, zip(*blocks, strict=True)), columns)
+            mean, variance = map(np.concatenate, zip(*blocks, strict=True))
+            mean, variance = pooling.applied(mean, variance, columns)
             return coef @ mean.T + (slopes @ self.center)[:, None], coef**2 @ variance.T
         parts = self._read(storage, columns).map(lambda block: combination_moments(model, block.X, columns, coef))
         means, variances = zip(*parts, strict=True)

@@ -225,7 +225,7 @@ class LowRankMixture:
         deviances = np.vecdot(terms.rows, terms.own.score**2) * moved.noise_std**4
         counts = np.vecdot(terms.rows, terms.own.noise_information) / 2 + EMPTY
         noise_std = self.noise.estimate(deviances, counts, np.maximum(used - (spent * root**2).ravel(), 0))
-        root = covariance.step(root, spent.sum(axis=0), moved.weights @ (noise_std / moved.noise_std) ** 2 - 1)
+        root = covariance.step(root, spent.sum(axis=0), float(moved.weights @ (noise_std / moved.noise_std) ** 2) - 1)
         return moved._replace(intercept=intercepts.centred(residuals)[1], noise_std=noise_std, random_root=root)
 
     def thresholds(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:

@@ -176,7 +176,7 @@ class RegressionMixture:
         coef, noise_std, weights, family, root = parameters
         dispersion, in_density = noise_std[:, None] ** 2, family.has_noise or self.widened
         predictors = coef @ block.X.T if predictors is None else predictors
-        effects = None if root is None else Effects(np.ascontiguousarray(block.random.T), root)
+        effects = None if root is None or block.random is None else Effects(np.ascontiguousarray(block.random.T), root)
         predictive = Predictive(family, predictors, dispersion if in_density else 1.0, weights, effects)
         if block.hidden is None:
             return Expectations(predictive, predictive.row_terms(block, None if in_density else 1 / dispersion))

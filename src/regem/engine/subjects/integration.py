@@ -96,7 +96,7 @@ class Integrand(NamedTuple):
         posterior, information = mode.posterior, mode.posterior.marginal(mode.posterior.information)
         integrate = self._exactly if self.family.is_quadratic(rows) else self._by_quadrature
         log_density, terms, gradients = integrate(mode, weights, information)
-        usual = np.ones(log_density.shape)
+        usual: Array = np.ones(log_density.shape)
         if rows.background is not None:
             outlier = np.maximum(rows.background + LOG_OUTLIER, IMPOSSIBLE)
             entropy = special.entr(inliers) + special.entr(1 - inliers)
@@ -140,6 +140,7 @@ class Integrand(NamedTuple):
         return _Mode(posterior, at, terms)
 
     def _outlier_log_odds(self, mode: _Mode) -> Array:
+        assert self.rows.background is not None
         return self.rows.background + (LOG_OUTLIER - LOG_INLIER) - mode.terms.log_density
 
     def _without_outliers(self, mode: _Mode) -> _Mode:

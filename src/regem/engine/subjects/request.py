@@ -50,5 +50,5 @@ def _obstacle(rows: Block, needs_repeats: bool) -> tuple[str | Argument, ...]:
     if needs_repeats and sizes.max() < 2:
         return " cannot be told from the noise, since ", groups, " gives every subject one row. Some need several."
     if share_one_response(rows.groups, rows):
-        return " cannot be told from the noise, since all rows of a subject have the same y. It must vary within some."
+        return " cannot be told from the noise, since all rows of a subject have the same ", Argument("y"), "."
     return ()

@@ -1,5 +1,7 @@
 """From the information's covariances to those that are reported, and their degrees of freedom."""
 
+from itertools import chain
+
 import numpy as np
 
 from regem.arrays import Array
@@ -24,7 +26,7 @@ def calibrate(
     In a penalised fit, and under relative weights, the sandwich counts wherever it is the larger, as it is under
     unequal noise or correlation within groups. Alone it would be too small for a column that few rows inform. Its
     excess e over the variance v is known only as well as the units allow, so by Satterthwaite's rule
-    (v + e)²/ν = v²/ν_rows + e²/ν_units.
+    (v + e)²/ν = v²/ν_rows + e²/ν_units. The part of v that comes from random effects also rests on the units.
     """
     model = task.model
     index = model.layout.index[: model.n_components, columns]
@@ -42,8 +44,15 @@ def calibrate(
     sandwich, unit_freedom = steps.sandwich * spent, free
     if task.rows.groups is not None:
         unit_freedom = np.maximum(tied @ (information.unit_counts - information.unit_sizes), LEAST_FREEDOM)
-        sandwich = steps.sandwich * np.maximum(tied @ information.unit_counts / unit_freedom, 1)
+        unit_spent = np.maximum(tied @ information.unit_counts / unit_freedom, 1)
+        sandwich = steps.sandwich * unit_spent
+    of_rows = variance
+    if task.rows.random is not None:
+        slabs = chain([np.ones((1, task.rows.n_rows))], task.design.slabs())
+        between = np.vstack([information.subject_shares(slab) for slab in slabs])[columns]
+        of_rows = (1 - between) * variance
+        variance = of_rows + between * (variance if penalised else plain * unit_spent)
     total = np.maximum(variance, sandwich) if penalised or not frequencies else variance
-    share, inflation = variance / total, np.sqrt(total / plain)
+    share, inflation = of_rows / total, np.sqrt(total / plain)
     freedom = 1 / np.maximum(share**2 / row_freedom + (1 - share) ** 2 / unit_freedom, TINY)
     return steps.covariance * inflation[:, :, None] * inflation[:, None, :], freedom.T, inflation.T

@@ -17,6 +17,7 @@ from scipy import sparse
 from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.predictive import RowTerms
+from regem.engine.subjects.covariance import spent_by_columns
 from regem.regression.inference.nuisance import Nuisance
 from regem.regression.model import Parameters, RegressionMixture
 
@@ -87,6 +88,7 @@ class Information:
         self.scores, self.curvatures = terms.scores[own] * overdispersion, nuisance.curvatures * overdispersion
         self.counts, self.unit_counts = terms.rows.sum(axis=1), terms.units.sum(axis=1)
         self.noise_std, self._groups = parameters.noise_std, block.groups
+        self._root = parameters.random_root
         self._subjects = terms.subjects and terms.subjects._replace(weights=terms.subjects.weights * overdispersion)
         if block.groups is not None:
             self._members = sparse.csr_array((np.ones(n_rows), (block.groups, np.arange(n_rows))))
@@ -145,6 +147,14 @@ class Information:
         if self._subjects is not None:
             information[:, diagonal, diagonal] -= self._subjects.absorbed_squares(columns).T
         return scores, information
+
+    def subject_shares(self, columns: Array) -> Array:
+        """For columns (m, n), the share (m, K) of each one's variance that comes from the subjects' random effects."""
+        if (subjects := self._subjects) is None or (root := self._root) is None:
+            return np.zeros((len(columns), len(self.scores)))
+        information = self.curvatures @ (columns**2).T - subjects.absorbed_squares(columns)
+        spent = spent_by_columns(subjects, subjects.posterior.crossed(columns), information)
+        return np.clip(np.tensordot(spent, root @ root.T).T, 0, 1)
 
     def _add_scores(self, k: int, scores: Array) -> Array:
         """Take in the units' r_gk·q_gk, and return Σ_g r_gk·q_gk·q_gkᵀ."""

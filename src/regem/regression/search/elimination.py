@@ -72,7 +72,7 @@ def _unrestricted(task: Task, fit: Fit) -> tuple[Array, Array]:
     """One Newton step with no ties in the intercept and the support, and its covariance, component by component."""
     own, kept = slice(fit.n_components), np.r_[0, np.searchsorted(fit.columns, fit.support) + 1]
     grams = fit.statistics.grams[own][:, kept][:, :, kept]
-    floor = RIDGE * fit.statistics.curvatures[own].sum()
+    floor = RIDGE * grams[:, 0, 0].sum()
     inverses = np.linalg.inv(grams + floor * np.eye(kept.size))
     mean = fit.parameters.coef[own, kept] + np.vecdot(inverses, fit.statistics.gradients[own, None, kept])
     known = 1 - missing_information(task, [part.terms for part in task.expectations(fit)])[own]

@@ -121,7 +121,8 @@ def _mean_curve(time: Array, fitted: Array, subjects: Array) -> tuple[Array, Arr
 
     A mean over the rows at each time would instead follow who is still in the study.
     """
-    grid = np.linspace(*np.quantile(time, CURVE_RANGE, method="nearest"), CURVE_POINTS)
+    first, last = np.quantile(time, CURVE_RANGE, method="nearest")
+    grid = np.linspace(first, last, CURVE_POINTS)
     degree, codes = min(DEGREE, np.unique(time).size - 1), np.unique(subjects, return_inverse=True)[1]
     powers, on_grid = (polyvander((at - time.mean()) / (time.std() or 1), degree)[:, 1:] for at in (time, grid))
     table = np.column_stack([fitted, powers])
