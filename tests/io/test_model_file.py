@@ -2,6 +2,7 @@
 
 import io
 import json
+import json
 import pickle
 import zipfile
 from pathlib import Path
@@ -50,7 +51,9 @@ def test_a_loaded_model_is_the_saved_one(tmp_path, name):
     assert sum(value.tobytes() in stored for value in X.to_numpy().ravel()) == 0
 
 
-@pytest.mark.parametrize("model", sorted(Path(__file__).parent.glob("saved/*/*.npz")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "model", sorted(Path(__file__).parent.glob("saved/*/*.npz")), ids=lambda path: "/".join(path.parts[-2:])
+)
 def test_files_of_every_format_version_predict_what_they_did(model):
     result = CliRunner().invoke(main, ["predict", str(model), str(model.with_suffix(".new.csv"))])
     assert result.exit_code == 0, result.output
@@ -63,6 +66,22 @@ def saved(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.npz"
     regem.save(regem.SparseGaussianMixture().fit(X), path)
     return path
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("saved/format-1/*.npz")), ids=lambda path: path.stem)
+def test_a_file_of_format_1_keeps_every_attribute_and_can_be_saved_again(path, tmp_path):
+    with zipfile.ZipFile(path) as archive:
+        state = json.loads(archive.read("model.json"))["content"]["items"][0][1]["state"]
+    regem.save(regem.load(path), tmp_path / "again.npz")
+    with np.load(path) as arrays:
+        for model in map(regem.load, (path, tmp_path / "again.npz")):
+            assert model.summary()
+            for name, stored in state.items():
+                found = getattr(model, name)
+                if not isinstance(stored, dict | list):
+                    assert found == stored
+                elif isinstance(stored, dict) and "index" in stored:
+                    np.testing.assert_array_equal(found, arrays[str(stored["index"])])
 
 
 def rewritten(saved, change):

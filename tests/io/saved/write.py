@@ -22,6 +22,13 @@ COMMANDS = {
     "regression-with-holes": ("regress --target y --columns a*", True),
     "poisson": ("regress --target count --columns a*,site --family poisson --offset dose --components 2", False),
     "missing-covariates": ("regress --target y --columns a*,dose --components 1", True),
+    "survival": ("regress --target time --event died --columns a* --components 2", False),
+    "negative-binomial": ("regress --target count --columns a* --family negative_binomial --components 1", False),
+    "ordinal": ("regress --target stage --levels low,mid,high --columns a*", False),
+    "floor": ("regress --target floored --columns a* --floor 0", True),
+    "subjects": ("regress --target level --columns a*,dose --groups subject --random dose --components 1", False),
+    "latent-classes": ("cluster --columns a0,a5,stage,site,died --components 2", True),
+    "counts": ("cluster --columns gene* --components 2", False),
     "low-rank": ("regress --target y --columns a* --shape 2x3 --components 2", False),
 }
 
@@ -35,6 +42,15 @@ def table(holes):
     frame["dose"], frame["site"] = rng.random(N_ROWS), rng.choice(["north", "south", "west"], N_ROWS)
     frame["y"] = np.where(group, 3, -1) * (frame["a0"] - 5) + rng.normal(0, 0.3, N_ROWS)
     frame["count"] = rng.poisson(np.exp(frame["dose"] + np.where(group, 0.6 * frame["a2"], 1)))
+    frame["time"], frame["died"] = np.exp(frame["y"] / 2), rng.choice(["yes", "no"], N_ROWS, p=(0.8, 0.2))
+    frame["stage"] = pd.cut(frame["a5"] + rng.normal(size=N_ROWS), [-99, 6, 11, 99], labels=["low", "mid", "high"])
+    frame["floored"] = np.maximum(frame["a2"] - 5 + rng.normal(0, 0.5, N_ROWS), 0)
+    subject = np.arange(N_ROWS) // 5
+    frame["subject"] = [f"s{code}" for code in subject]
+    frame["level"] = frame["a3"] + rng.normal(0, 2, N_ROWS)[subject] * (1 + frame["dose"]) + rng.normal(0, 0.3, N_ROWS)
+    rates = rng.lognormal(0.5, 1, 120) * np.where(group[:, None] & (np.arange(120) < 12), 5, 1)
+    genes = pd.DataFrame(rng.poisson(rates * rng.lognormal(0, 0.4, (N_ROWS, 1)))).add_prefix("gene")
+    frame = pd.concat([frame, genes], axis=1)
     if holes:
         frame.loc[::7, "a0"] = np.nan
     return frame.round(3)
