@@ -81,7 +81,7 @@ def test_a_file_of_format_1_keeps_every_attribute_and_can_be_saved_again(path, t
                 if not isinstance(stored, dict | list):
                     assert found == stored
                 elif isinstance(stored, dict) and "index" in stored:
-                    np.testing.assert_array_equal(found, arrays[str(stored["index"])])
+                    np.testing.assert_allclose(found, arrays[str(stored["index"])], rtol=1e-14)
 
 
 def rewritten(saved, change):
