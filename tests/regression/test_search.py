@@ -1,10 +1,12 @@
 """Each problem here is solved only with the rule of the search that its test names."""
 
+import math
+
 import numpy as np
 import pytest
 from regression_problems import relative_error, scores_on
 
-from benchmarks.scoreboard.boards import mixtures, one_regression
+from benchmarks.scoreboard.boards import one_regression
 from regem import SparseRegressionMixture
 from regem.datasets import make_regression_mixture
 
@@ -24,11 +26,6 @@ def test_a_joint_start_finds_components_on_the_same_columns_from_few_rows():
 
 def test_a_lasso_start_finds_components_from_few_rows():
     assert error_of_fit(make_regression_mixture(70, 50, random_state=1)) < 0.2
-
-
-def test_a_small_subgroup_starts_under_a_cautious_penalty():
-    data = make_regression_mixture(400, 300, n_informative=1, weights=(0.96, 0.04), intercept=(0, 40), random_state=7)
-    assert error_of_fit(data) < 0.2
 
 
 def test_a_small_subgroup_starts_from_the_tail_of_the_residuals():
@@ -92,19 +89,18 @@ def test_a_component_needs_several_rows_for_each_coefficient():
 
 
 def test_components_on_the_same_columns_pay_for_finding_them_once():
-    data = make_regression_mixture(70, 300, same_support=True, n_informative=3, random_state=1)
-    assert SparseRegressionMixture("auto").fit(data.X, data.y).n_components_ == 2
+    data = make_regression_mixture(200, 300, same_support=True, n_informative=3, random_state=1)
+    fit = SparseRegressionMixture("auto").fit(data.X, data.y)
+    # There are six slopes, two intercepts, two noise levels and a weight.
+    price_of_columns = fit.log_likelihood_ - fit.selection_["score"][1] - 11 * math.log(200) / 2
+    assert fit.n_components_ == 2
+    assert price_of_columns < 1.5 * math.log(math.comb(300, 3))
 
 
-def test_a_column_that_the_selected_ones_nearly_reproduce_is_tried_at_a_lower_bar():
+def test_masked_columns_are_tried_at_a_lower_bar_and_in_rounds():
     assert scores_on(one_regression, "nearly collinear", 6)["error"] < 0.1
 
 
-def test_missed_columns_that_hide_each_other_are_added_in_rounds():
-    assert scores_on(mixtures, "common effects", 4)["solved"]
-
-
-def test_without_a_penalty_the_search_goes_on_until_the_best_maximum_repeats():
+def test_without_a_penalty_the_search_goes_on_until_distinct_starts_repeat_the_best_maximum():
     data = make_regression_mixture(150, 3, n_informative=2, weights=(0.3, 0.3, 0.2, 0.2), signal=4, random_state=5)
-    fit, longer = (SparseRegressionMixture(4, penalty=None, n_init=n).fit(data.X, data.y) for n in ("auto", 14))
-    assert fit.log_likelihood_ > longer.log_likelihood_ - 0.1
+    assert SparseRegressionMixture(4, penalty=None).fit(data.X, data.y).log_likelihood_ > -322

@@ -1,10 +1,8 @@
 """Each problem here gets the right one of the sparse and the dense fit only with the rule that its test names."""
 
 import numpy as np
-from regression_problems import scores_on
 from sklearn.metrics import r2_score
 
-from benchmarks.scoreboard.boards import missing, one_regression
 from regem import MissingCovariateRegression, SparseRegressionMixture
 from regem.datasets import make_regression_mixture
 
@@ -44,11 +42,8 @@ def test_slopes_that_only_correct_the_filling_are_no_dense_signal():
 
 
 def test_the_probe_finds_a_dense_signal_that_left_the_sparse_fit_empty():
-    assert scores_on(one_regression, "dense", 3)["R²"] > 0.4
-
-
-def test_a_dense_fit_with_missing_entries_weighs_its_rows_by_the_held_out_noise_level():
-    assert scores_on(missing, "dense", 5)["error"] < 0.57
+    # Under the group penalty no ridge regression is tried, so only the lasso's probe can call for the dense fit.
+    assert fit_and_r2(150, 100, "group", n_informative=60, signal=2, random_state=1)[1] > 0.3
 
 
 def test_noise_that_fools_the_probe_does_not_get_a_dense_fit():

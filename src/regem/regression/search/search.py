@@ -45,7 +45,8 @@ MILD = Concave(4.0)
 QUICK = Recipe(0.45, MILD, 12)
 # The lasso is slower, but commits to no column early, and so needs fewer rows.
 LASSO = Recipe(0.3, Convex(), 30)
-# A new component with under SMALL_SPLIT of its parent's rows would interpolate them under a light penalty.
+# A new component with under SMALL_SPLIT of its parent's rows would interpolate them under a light penalty, and its
+# start would be wasted. A cautious one finds small subgroups in about half the time.
 SMALL_SPLIT = 0.1
 CAUTIOUS = QUICK._replace(share=0.9)
 # Many moderate slopes hide each other, since each one that is left out adds to the noise. For them the penalty is

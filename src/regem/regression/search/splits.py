@@ -13,6 +13,8 @@ from regem.regression.task import Fit, Task
 
 # This many directions are sought along which to split a component.
 DIRECTIONS = 16
+# Two directions whose projections correlate beyond this give the same start, which would pass for a repeated maximum.
+SAME_DIRECTION = 0.8
 # The log-odds of a split, for a row one standard deviation out in both its residual and its projection.
 SHARPNESS = 1.5
 # A residual this many standard deviations out belongs to the tail from which a small subgroup starts.
@@ -114,7 +116,8 @@ def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterat
     e, weights, slopes = residuals.values[parent], residuals.weights[parent], np.abs(fit.parameters.coef[parent, 1:])
     leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
     directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS)
-    for number, (direction, projection) in enumerate(zip(directions, projections, strict=True)):
+    repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
+    for number, (direction, projection) in enumerate(zip(directions[~repeated], projections[~repeated], strict=True)):
         yield SHARPNESS * e * ~residuals.outliers * projection, np.flatnonzero(direction)
         if number == 0:
             yield np.where(_tail(e, weights, residuals.outliers), CERTAIN, -CERTAIN), fit.columns[:0]
