@@ -94,6 +94,7 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
     assignment = mixture.assign(terms, options.weighting.rescaled(given), table.depths)
     labels, gains = assignment.probabilities.argmax(axis=1), clusters.effect_sizes[table.reading.first_columns()] ** 2
     looks_further = finding.partition is not None and gains.any() and units is None
+    finding = finding.after_em(labels[sample.rows]) if units is None else finding
     return FittedClusters(
         weights=clusters.weights,
         originals=first_equal(clusters.means),

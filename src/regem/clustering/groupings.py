@@ -1,6 +1,7 @@
 """What the search makes of a table: the number of clusters, smaller clusters within them, and unrelated ones."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,8 @@ from regem.clustering.table import Table
 from regem.engine.agreement import adjusted_rand_index
 
 MOST_CLUSTERS = 20
+# The finer level splits a cluster into at most this many.
+MOST_PARTS = 5
 # EM may try this many starts beside the best.
 MOST_RIVALS = 6
 # Two partitions are unrelated below the first adjusted Rand index, and the same start for EM above the second.
@@ -38,6 +41,14 @@ class Finding(NamedTuple):
             if len(kept) <= MOST_RIVALS and all(_agreement(labels, other) < AGREEMENT[1] for other in kept):
                 kept.append(labels)
         return kept
+
+    def after_em(self, labels: Array) -> "Finding":
+        """The finding with the sample's final labels as its partition, if EM preferred a rival start."""
+        old = self.partition
+        if old is None or np.unique(labels).size < old.n_clusters or _agreement(labels, old.labels) >= AGREEMENT[1]:
+            return self
+        new = replace(old, proposals=labels[None])
+        return Finding(new, [new if partition is old else partition for partition in self.tried])
 
     def table(self, sample: Sample, n_columns: int) -> dict[str, Array]:
         """One entry for each number of clusters that was tried."""
@@ -102,7 +113,7 @@ def other_grouping(search: Search, table: Table, labels: Array) -> Grouping | No
     """Two groups with a valley between them that cut across the clusters, if the sample has such."""
     sampled = labels[search.sample.rows]
     members, everyone = np.eye(sampled.max() + 1)[sampled], np.ones(len(sampled), dtype=bool)
-    split = search.certain_split(everyone, members)
+    split = search.certain_split(everyone, members, 2)
     if split is None or _agreement(split, sampled) >= AGREEMENT[0]:
         return None
     # A split of one cluster alone is a finer level, and no other grouping.
@@ -111,31 +122,33 @@ def other_grouping(search: Search, table: Table, labels: Array) -> Grouping | No
 
 
 def finer_grouping(search: Search, table: Table, labels: Array) -> Grouping | None:
-    """The clusters with each one halved whose own rows fall into two groups with a valley between them."""
-    sampled, halves, markers = labels[search.sample.rows], 2 * labels, []
+    """The clusters with each one split whose own rows fall into groups with valleys between them."""
+    sampled, parts, markers = labels[search.sample.rows], MOST_PARTS * labels, []
     sizes = np.bincount(sampled)
     for cluster in np.flatnonzero(sizes >= 2 * CERTAIN_VALLEY):  # Fewer rows cannot give that much evidence.
-        if (split := search.certain_split(sampled == cluster, np.ones((sizes[cluster], 1)))) is not None:
+        if (split := search.certain_split(sampled == cluster, np.ones((sizes[cluster], 1)), MOST_PARTS)) is not None:
             part = _on_all_rows(table, search.sample, sampled == cluster, split)
-            halves += part.labels * (labels == cluster)
+            parts += part.labels * (labels == cluster)
             markers += part.markers[:3].tolist()
-    return Grouping(np.unique(halves, return_inverse=True)[1], np.array([*dict.fromkeys(markers)])) if markers else None
+    return Grouping(np.unique(parts, return_inverse=True)[1], np.array([*dict.fromkeys(markers)])) if markers else None
 
 
 def _on_all_rows(table: Table, sample: Sample, rows: Array, split: Array) -> Grouping:
-    """A split of the sample's `rows` in two, carried over to every row of X by its best few columns."""
+    """A split of the sample's `rows`, largest part first, carried over to every row of X by its best few columns."""
+    split = np.argsort(np.argsort(-np.bincount(split), kind="stable"))[split]
+    members = np.eye(split.max() + 1)[split]
     part = sample._replace(values=sample.values[rows] - sample.values[rows].mean(axis=0))
-    means, between = separation(part, np.eye(2)[split])
+    between = separation(part, members)[1]
     within = np.maximum(part.values.var(axis=0) - between, sample.floor)
     merits = between / within
-    best = np.argsort(-merits, kind="stable")[: min(WIDTHS[-1], np.count_nonzero(merits > merits.max() / 4))]
-    columns, slopes = sample.columns[best], (means[1] - means[0])[best] / within[best]
-    line = np.nan_to_num(table.design.take(None, columns)) @ slopes
-    known = line[sample.rows[rows]]
-    labels = (line > (known[split == 0].mean() + known[split == 1].mean()) / 2).astype(np.intp)
+    n_best = min(WIDTHS[-1] * split.max(), np.count_nonzero(merits > merits.max() / 4))
+    best = np.argsort(-merits, kind="stable")[:n_best]
+    values = np.nan_to_num(table.design.take(None, sample.columns[best]))
+    means = members.T @ values[sample.rows[rows]] / members.sum(axis=0)[:, None]
+    slopes = means / within[best]
+    labels = (values @ slopes.T - (slopes * means).sum(axis=1) / 2).argmax(axis=1)
     labels[sample.rows[rows]] = split
-    larger_first = labels if 2 * split.sum() <= len(split) else 1 - labels
-    return Grouping(larger_first, np.array([*dict.fromkeys(table.reading.owners[columns])]))
+    return Grouping(labels, np.array([*dict.fromkeys(table.reading.owners[sample.columns[best]])]))
 
 
 def _plain_fits(sample: Sample, labellings: list[Array], n_columns: int) -> Iterator[tuple[float, int, float]]:

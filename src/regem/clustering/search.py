@@ -155,8 +155,8 @@ class Search:
         found = best_partition(self.pictures.further, self.sample.covariates, n_clusters, self.n_starts, self.rng)
         return found if found is not None and found.excess > 0 and found.valley > CLEAR_VALLEY else None
 
-    def certain_split(self, rows: Array, members: Array) -> Array | None:
-        """Two groups with a certain valley between them, among some `rows` less their means in clusters `members`."""
+    def certain_split(self, rows: Array, members: Array, most: int) -> Array | None:
+        """Up to `most` groups with certain valleys between them, among some `rows` less their means in `members`."""
 
         def left(points: Points) -> Points:
             coordinates = points.coordinates[rows]
@@ -164,11 +164,14 @@ class Search:
             return points.principal(coordinates - members @ means)
 
         pictures = [Picture(picture.columns, left(picture.raw), None) for picture in self.pictures.usual[::-2]]
-        pictures = [picture for picture in pictures if picture.raw.axes.size]
-        found = best_partition(pictures, self.sample.covariates[rows], 2, 1, self.rng)
-        # The valley costs far more than the gain, and there is none where the gain is no more than chance's.
-        is_promising = found is not None and found.gain > chance_gain(len(members), found.raw[0].axes.shape[1])[0]
-        return found.labels if found is not None and is_promising and found.valley > CERTAIN_VALLEY else None
+        pictures, split, gain = [picture for picture in pictures if picture.raw.axes.size], None, 0.0
+        for n_clusters in range(2, most + 1):
+            found = best_partition(pictures, self.sample.covariates[rows], n_clusters, 1, self.rng)
+            # The valley costs far more than the gain, and there is none where a group adds no more than chance's.
+            if found is None or found.gain <= gain + chance_gain(*found.raw[0].coordinates.shape)[0]:
+                break
+            split, gain = found.labels if found.valley > CERTAIN_VALLEY else split, found.gain
+        return split
 
 
 def chance_gain(n_rows: int, n_means: int) -> tuple[float, float]:

@@ -246,7 +246,7 @@ def _memberships(fit: Description[Any], rows: Rows, known: dict[str, Any]) -> It
         f"the rows belong to one {noun} with a probability of {SURE} or more."
     )
     if isinstance(fit, ClusterDescription) and fit.fitted.support.sum() > highest.size:
-        text += " With more selected features than rows, such probabilities are too sure of themselves."
+        text += " With more selected features than rows, such probabilities can still be too sure of themselves."
     yield Exhibit(text, (picture(partial(draw_memberships, fit, rows), "The membership probabilities"),))
     if crossed := list(islice(tables.cross_tables(fit, rows, known), tables.MOST_ANNOTATIONS)):
         sections = tuple(Section("", "", table=table) for table in crossed)
