@@ -95,3 +95,17 @@ def test_a_saved_model_predicts_draws_and_reports(tmp_path):
     shares = pd.crosstab(labels, drawn["q0"], normalize="index")
     np.testing.assert_allclose(shares, MODEL.level_probabilities_["q0"], atol=0.05)
     assert "=" in report.plot_markers(loaded, FRAME).get_yticklabels()[0].get_text()
+
+
+def test_the_order_of_many_levels_is_used_and_a_variable_pays_once():
+    rng, labels = np.random.default_rng(0), np.arange(100) % 2
+    marks = pd.DataFrame(rng.binomial(20, 0.45 + 0.1 * labels[:, None] * (np.arange(60) < 30))).add_prefix("r")
+    model = SparseGaussianMixture("auto").fit(marks.astype(pd.CategoricalDtype(range(21), ordered=True)))
+    assert adjusted_rand_score(labels, model.labels_) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(400, 4), (200, 2), (600, 40)])
+def test_the_levels_of_independent_items_are_no_classes(shape):
+    for seed in range(3):
+        noise = pd.DataFrame(make_latent_classes(*shape, n_informative=0, missing=0, random_state=seed).X)
+        assert SparseGaussianMixture("auto").fit(noise).n_components_ == 1

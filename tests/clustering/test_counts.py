@@ -100,3 +100,8 @@ def test_a_saved_model_predicts_and_draws_counts(tmp_path):
     X, labels = loaded.sample(100)
     assert (X % 1 == 0).all()
     np.testing.assert_array_equal(loaded.predict(X), labels)
+
+
+def test_the_more_zeros_of_a_shallow_run_do_not_outweigh_weak_clusters():
+    data = make_count_clusters(200, 1500, 2, n_markers=15, fold_change=3, mean_count=2, depth_spread=0.1)
+    assert adjusted_rand_score(data.labels, SparseGaussianMixture().fit_predict(in_two_runs(data))) > 0.8

@@ -46,6 +46,7 @@ def test_means_and_probabilities_are_honest_where_the_markers_share_a_factor():
         probabilities, right = model.predict_proba(X), np.mean(model.labels_ == labels)
         excess.append(probabilities.max(axis=1).mean() - max(right, 1 - right))
         averages = probabilities.T @ X / probabilities.sum(axis=0)[:, None]
+        assert model.loadings_[:, 300:].any(axis=0).mean() < 0.05
         assert np.abs(model.means_ - averages)[:, :300].max() < 0.15
     assert abs(np.median(excess)) < 0.03
 

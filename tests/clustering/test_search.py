@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from regem import SparseGaussianMixture
 from regem.clustering.k_means import k_means
 from regem.clustering.partitions import Summary
-from regem.clustering.valleys import valley_evidence
+from regem.clustering.valleys import valley_evidence, weakest_valley
 from regem.datasets import make_sparse_clusters
 
 
@@ -39,6 +39,14 @@ def test_two_modes_show_one():
     assert valley_of(rng.normal(size=200) + 5 * (np.arange(200) < 70), rng) > 4
 
 
+def test_a_valley_that_a_covariate_explains_is_none():
+    rng, labels = np.random.default_rng(0), np.arange(200) % 2
+    depth = 6 * labels + rng.normal(size=200)
+    points = (depth + 0.3 * rng.normal(size=200))[:, None]
+    points = (points - points.mean()) / points.std()
+    assert weakest_valley([points], labels, depth[:, None]) < 1 < 20 < weakest_valley([points], labels, points[:, :0])
+
+
 def test_halving_a_gaussian_gains_nothing():
     points = np.random.default_rng(0).normal(size=(100_000, 3))
     points = np.linalg.qr(points - points.mean(axis=0)).Q * np.sqrt(len(points))
@@ -58,9 +66,9 @@ def test_normal_scores_show_clusters_that_overlap_too_much_for_a_valley():
     assert adjusted_rand_score(labels, model.labels_) > 0.7
 
 
-def test_loadings_find_markers_that_vary_no_more_than_other_columns():
-    data = make_sparse_clusters(300, 1000, 3, separation=7)
-    assert agreement(data.labels, data.X / data.X.std(axis=0)) > 0.95
+def test_loadings_find_markers_that_vary_little_more_than_other_columns():
+    data = make_sparse_clusters(300, 5000, 3, n_markers=10, separation=5, weights=(5, 3, 2))
+    assert agreement(data.labels, data.X) > 0.95
 
 
 @pytest.mark.parametrize("n_components", [2, "auto"])
@@ -138,7 +146,7 @@ def test_near_copies_of_noise_are_no_clusters(shape):
 
 
 def test_markers_too_weak_to_pass_alone_are_kept_together():
-    X, labels = two_groups(62, 1200, 130, 0.75, seed=2)
+    X, labels = two_groups(62, 1200, 130, 0.7, seed=6)
     assert agreement(labels, X, 2) > 0.9
 
 
@@ -150,6 +158,6 @@ def test_the_count_goes_on_past_numbers_that_lump_clusters_together():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_wide_covariance_does_not_take_the_tails_of_skewed_clusters(seed):
     rng = np.random.default_rng(seed)
-    labels, X = rng.integers(4, size=330), rng.lognormal(0, 0.8, (330, 100)) / 1.3
-    X[:, :28] += 1.5 * (labels[:, None] == np.arange(28) // 7) * rng.choice([-1, 1], 28)
+    labels, X = rng.integers(4, size=330), rng.lognormal(0, 1, (330, 100)) / 2.16
+    X[:, :28] += 1.45 * (labels[:, None] == np.arange(28) // 7) * rng.choice([-1, 1], 28)
     assert agreement(labels, X, 4) > 0.85

@@ -145,9 +145,13 @@ class SparseClusters:
             fits.pooled[:, columns] = fits.change[:, columns] = 0
             fits.pooled[:n_clusters, columns], fits.change[:n_clusters, columns] = pooled, separate - pooled
             # One threshold serves all columns, so the gain of a variable with more parameters is scaled down.
-            one, own = (entry_price((n_clusters - 1) * m, self.n_columns + 1) for m in (1, self.categories.freedom))
-            gains[columns] = deviance * one / own / fits.counts.max() * (n_clusters > 1)
+            gains[columns] = deviance / self.price_ratios(n_clusters) / fits.counts.max() * (n_clusters > 1)
         return Estimates(sums, fits, np.sqrt(gains) * self.selects)
+
+    def price_ratios(self, n_clusters: int) -> Array:
+        """For each categorical column, the price of its variable over that of a numeric one."""
+        one, own = (entry_price((n_clusters - 1) * m, self.n_columns + 1) for m in (1, self.categories.freedom))
+        return own / one
 
     def _parameters(self, estimates: Estimates, coef: Array) -> Clusters:
         sums, fits, effect_sizes = estimates

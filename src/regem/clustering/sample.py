@@ -59,7 +59,7 @@ def draw_sample(table: Table, prefer_wide: bool, frequencies: bool, rng: np.rand
     entries = SAMPLE_ENTRIES // (1 if table.depths is None else 2)
     rows, columns = _positions(design, table.rows.row_weights, entries, prefer_wide, frequencies, rng)
     values = design.take(rows, None if len(columns) == design.shape[1] else columns)
-    _make_cumulative(values, table.categories.on(columns))
+    _put_ranks(values, table.categories.on(columns))
     sample, missing = _cleaned(design, values, rows, columns)
     known, depth = np.split(known[sample.rows], [known.shape[1] - (0 if table.depths is None else DEPTH_TERMS)], axis=1)
     if known.size:
@@ -184,11 +184,12 @@ def _positions(
     return rows, columns
 
 
-def _make_cumulative(values: Array, categories: Categories) -> None:
-    """Let each column of an ordered variable say "this level or a higher one", so that near levels lie near."""
-    has_higher = categories.ordered[:-1] & (np.diff(categories.variables) == 0)
-    for column in categories.columns[:-1][has_higher][::-1]:
-        values[:, column] += values[:, column + 1]
+def _put_ranks(values: Array, categories: Categories) -> None:
+    """Let an ordered variable's first column hold the rank of its level, and clear its others."""
+    for variable in np.unique(categories.variables[categories.ordered]):
+        columns = categories.columns[categories.variables == variable]
+        ranks = values[:, columns] @ np.arange(len(columns))
+        values[:, columns], values[:, columns[0]] = 0, ranks
 
 
 def _standardized(values: Array) -> tuple[Array, Array, Array]:

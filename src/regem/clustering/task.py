@@ -1,6 +1,7 @@
 """EM for the clusters on a working set of columns, which grows until no other column would change them."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -87,7 +88,7 @@ class ClusterTask(NamedTuple):
             runs = (
                 self._iterate(model, source, one, schedule, effort.max_iter) for one in ([start] if whole else firsts)
             )
-            best = max(runs, key=self._objective)
+            best = self._best(runs, model)
             whole[:] = [self._on_all_columns(best.parameters, columns, source)]
             return best
 
@@ -148,7 +149,7 @@ class ClusterTask(NamedTuple):
             return None
         no_factors = np.empty((self.design.shape[0], 0))
         firsts = [run.parameters, *(self._first_step(other, no_factors, selected, self.strength) for other in others)]
-        run = max((self._iterate(model, source, first, schedule) for first in firsts), key=self._objective)
+        run = self._best((self._iterate(model, source, first, schedule) for first in firsts), model.shared)
         gain = run.statistics.log_likelihood - baseline - n_more * np.log(self.rows.total_weight) / 2
         return Solution(_joined(shared.clusters, run.parameters, selected), run, selected), gain
 
@@ -163,9 +164,16 @@ class ClusterTask(NamedTuple):
         tol = self.tol * len(start.effect_sizes)
         return run_em(model, [source], self.penalty, start, schedule, max_iter or self.max_iter, tol)
 
-    def _objective(self, run: Run[Clusters]) -> float:
-        price = self.rows.total_weight * self.strength**2 / 2
-        return run.statistics.log_likelihood - price * np.count_nonzero(run.parameters.effect_sizes)
+    def _best(self, runs: Iterable[Run[Clusters]], model: SparseClusters) -> Run[Clusters]:
+        """The run of the highest log-likelihood, less the prices of its selected variables."""
+
+        def objective(run: Run[Clusters]) -> float:
+            prices, categories = np.ones(len(model.floor)), model.categories
+            prices[categories.columns] = model.price_ratios(len(run.parameters.weights)) / categories.widths
+            cost = self.rows.total_weight * self.strength**2 / 2 * prices @ (run.parameters.effect_sizes > 0)
+            return run.statistics.log_likelihood - cost
+
+        return max(runs, key=objective)
 
     def _on_all_columns(self, clusters: Clusters, columns: Array, source: Source) -> Clusters:
         """One M-step for every column, from the E-step on the working set."""
