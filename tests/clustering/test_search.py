@@ -156,7 +156,7 @@ def test_the_count_goes_on_past_numbers_that_lump_clusters_together():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_wide_covariance_does_not_take_the_tails_of_skewed_clusters(seed):
+def test_clusters_with_skewed_noise_are_found(seed):
     rng = np.random.default_rng(seed)
     labels, X = rng.integers(4, size=330), rng.lognormal(0, 1, (330, 100)) / 2.16
     X[:, :28] += 1.45 * (labels[:, None] == np.arange(28) // 7) * rng.choice([-1, 1], 28)
