@@ -45,9 +45,11 @@ def fit_low_rank(
         model, start = rough.model, rough.run.parameters
     else:
         model = problem.model(n_components)
-        start = None if init is None else given_start(problem, model, init)
-        if start is None or model.predictive(start, problem.rows.X).has_twins(problem.rows):
+        given = None if init is None else given_start(problem, model, init)
+        if given is None or model.predictive(given, problem.rows.X).has_twins(problem.rows):
             start = find_start(problem, model, generator)
+        else:
+            start = given
 
     # 3. Run EM to convergence, and tune the penalty.
     final, background = _finish(problem, model, start)
