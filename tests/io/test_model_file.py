@@ -2,7 +2,6 @@
 
 import io
 import json
-import json
 import pickle
 import zipfile
 from pathlib import Path
