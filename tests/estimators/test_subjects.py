@@ -85,6 +85,13 @@ def test_the_default_takes_the_effects_that_there_are_and_no_column_that_only_te
     assert fit.support_.sum() <= 4
 
 
+def test_more_slopes_are_found_than_the_search_for_components_carries():
+    data = panel((12,) * 60)
+    y = data.response(1, 0.5) + np.vecdot(data.rng.normal(size=(60, 3))[data.subjects], data.X[:, 2:8:2])
+    fit = SparseRegressionMixture(1, penalty="mcp").fit(data.X, y, groups=data.subjects)
+    assert sorted(fit.random_features_) == [TIME, 2, 4, 6]
+
+
 def test_units_and_the_order_of_rows_do_not_matter(fitted):
     frame, order = pd.DataFrame(DATA.X).add_prefix("x"), np.argsort(DATA.subjects)
     frame["x0"] = 1.7e9 + 3e7 * frame["x0"]

@@ -26,6 +26,9 @@ from regem.regression.task import Fit, Start
 # A column is tried with a random slope only if it varies within this many subjects. The slopes of fewer could not be
 # told from a few odd rows.
 FEWEST_SUBJECTS = 5
+# The search for components has at most this many random slopes, and any others are added after it. To one regression,
+# every column in which subgroups differ seems to have one, and the cost grows with the cube of their number.
+SEARCHED_SLOPES = 2
 # A small standard deviation of slopes, in the unit of the linear predictor for one standard deviation of a column.
 SMALL_STD = 0.2
 # The effort with which a fit is repeated with one effect more or less, and that of admitting columns afterwards.
@@ -49,7 +52,7 @@ def best_single(problems: list[Problem]) -> tuple[Problem, Candidate]:
     problem, single = best_family([problem.with_random_effects(slopes) for problem in problems])
     if not options.random_effects.automatic:
         return problem, single
-    chosen = _chosen(problem, single.fit).problem
+    chosen = _chosen(problem, single.fit, SEARCHED_SLOPES).problem
     if chosen is problem:
         return problem, single
     if len(problems) == 1:
@@ -59,12 +62,13 @@ def best_single(problems: list[Problem]) -> tuple[Problem, Candidate]:
 
 def effects_of_mixture(problem: Problem, start: Start) -> tuple[Problem, Start]:
     """The automatic choice again, within the components. To one regression, subgroups look like random effects."""
-    choice = problem.options.random_effects
-    if start.n_components == 1 or not choice.automatic:
+    choice, slopes = problem.options.random_effects, problem.random_slopes
+    is_final = start.n_components == 1 and (slopes is None or slopes.size < SEARCHED_SLOPES)
+    if is_final or not choice.automatic:
         return problem, start
     if choice.first(problem.rows, problem.family, problem.options.self_tuned) is None:
         return problem, start
-    chosen = _chosen(problem, start)
+    chosen = _chosen(problem, start, MOST_SLOPES)
     return (problem, start) if chosen.problem is problem else chosen[:2]
 
 
@@ -74,7 +78,7 @@ class _Trial(NamedTuple):
     score: float
 
 
-def _chosen(problem: Problem, start: Start) -> _Trial:
+def _chosen(problem: Problem, start: Start, most_slopes: int) -> _Trial:
     """Add slopes for as long as that helps, and then take away every effect that is not missed."""
     eligible = _subjects_that_vary(problem, np.arange(problem.design.shape[1])) >= FEWEST_SUBJECTS
     if (factors := problem.options.structure.factors) is not None:
@@ -101,7 +105,7 @@ def _chosen(problem: Problem, start: Start) -> _Trial:
     if problem.random_slopes is None:
         best = changed(first, INTERCEPT_ONLY)
     added = None
-    while (slopes := best.problem.random_slopes) is not None and slopes.size < MOST_SLOPES:
+    while (slopes := best.problem.random_slopes) is not None and slopes.size < most_slopes:
         column, statistic = _likeliest_slope(best, eligible)
         # The score's chi-square has a long tail, so half its square overstates the gain.
         if statistic**2 / 2 < per_parameter or (wider := changed(best, np.r_[slopes, column])).score <= best.score:

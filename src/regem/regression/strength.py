@@ -164,14 +164,15 @@ def _bar_for(dense: Judged, sparse: Judged) -> tuple[Array, float]:
         DENSE_MARGIN + _imputation_margin(sparse.solved),
         count_slopes(sparse.solved, 0, SECURE) * strength**2 / 2,
     )
+    chance = math.sqrt(max(dense.solved.fit.support.size - fit.support.size, 0))
     # Folds cannot part the observations that share a row of a frequency table.
     if not doubt or task.model.frequencies:
-        chance = math.sqrt(max(dense.solved.fit.support.size - fit.support.size, 0))
         first_slope = 0.0 if fit.support.size else math.log(max(task.rows.total_weight, 1)) / 2
         return sparse.held.predictors, sparse.score + margin + chance + first_slope
     predictors = _cross_validated(sparse)
     score = likelihood_of(task.with_responsibilities(sparse.held.responsibilities), fit, predictors)[0]
-    return predictors, max(score, sparse.score - doubt) + margin
+    # A trait has few observations, so even a large effect of it counts as insecure, and the support is still clear.
+    return predictors, max(score, sparse.score - doubt) + margin + chance * (fit.parameters.random_root is not None)
 
 
 def _cross_validated(sparse: Judged) -> Array:
