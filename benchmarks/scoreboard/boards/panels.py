@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 import regem
 from benchmarks.scoreboard.cases import Case, Request, Scores, Trial
 
-CASES = 3
+CASES = 1
 # The first half of the columns are constant within subjects, and the others vary. These many of each have an effect.
 EFFECTS = 2
 
