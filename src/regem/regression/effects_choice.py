@@ -16,6 +16,7 @@ from regem.engine.subjects.kernels import product
 from regem.engine.subjects.request import INTERCEPT_ONLY, MOST_SLOPES
 from regem.engine.working_set import Effort
 from regem.errors import Argument, InputError, Place
+from regem.regression.between_subjects import intercepts_follow_columns
 from regem.regression.criterion import Candidate, covariance_charge
 from regem.regression.family_choice import best_family
 from regem.regression.problem import Problem
@@ -62,9 +63,11 @@ def best_single(problems: list[Problem]) -> tuple[Problem, Candidate]:
 
 def effects_of_mixture(problem: Problem, start: Start) -> tuple[Problem, Start]:
     """The automatic choice again, within the components. To one regression, subgroups look like random effects."""
-    choice, slopes = problem.options.random_effects, problem.random_slopes
-    is_final = start.n_components == 1 and (slopes is None or slopes.size < SEARCHED_SLOPES)
-    if is_final or not choice.automatic:
+    choice, slopes, single = problem.options.random_effects, problem.random_slopes, start.n_components == 1
+    if choice.automatic and single and slopes is not None and intercepts_follow_columns(problem, start):
+        problem, plain = one_component(problem.with_random_effects(None))
+        return problem, plain.fit
+    if not choice.automatic or (single and (slopes is None or slopes.size < SEARCHED_SLOPES)):
         return problem, start
     if choice.first(problem.rows, problem.family, problem.options.self_tuned) is None:
         return problem, start
