@@ -3,7 +3,8 @@ import pytest
 
 from regem import SparseRegressionMixture
 from regem.datasets import make_regression_mixture
-from regem.engine.components import ScoredFit, choose
+from regem.engine.components import Figures, ScoredFit, choose
+from regem.engine.verdict import Verdict
 
 ONE_POPULATION = {
     "normal": lambda X, rng: rng.normal(size=len(X)),
@@ -103,7 +104,8 @@ def test_few_rows_of_skewed_data_are_seldom_split():
 
 
 def test_three_components_are_tried_even_where_two_are_no_better_than_one():
-    fits = (ScoredFit(number, score, lambda: True) for number, score in enumerate([0, -5, 40, 30, 99], 1))
-    best, record = choose(fits)
+    figures, scores = Figures(0, 0, 0, 0, 1, 0), [0, -5, 40, 30, 99]
+    fits = (ScoredFit(number, score, figures, lambda *_: Verdict(True)) for number, score in enumerate(scores, 1))
+    best, record = choose(fits, 100)
     assert best == 3
     assert record["score"].tolist() == [0, -5, 40, 30]

@@ -49,7 +49,7 @@ def test_matrices_have_ranks_and_a_given_number_is_called_untested(matrices):
 def test_noise_has_no_groups_and_no_features(noise):
     assert prose(regem.SparseGaussianMixture("auto").fit(noise.X)).startswith("No clusters were found in the 80 rows.")
     text = prose(regem.SparseRegressionMixture("auto", penalty="mcp").fit(noise.X, noise.y))
-    assert text.startswith("No subgroups were found in the 80 rows.")
+    assert text.startswith("The 80 rows are too few to tell whether there are subgroups")
     assert "No column passed the threshold for selection. The strongest is" in text
 
 

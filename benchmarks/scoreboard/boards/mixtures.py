@@ -19,6 +19,8 @@ KINDS = {
     "opposite": Regression(relation="opposite", rows=(50, 150)),
     "same columns": Regression(relation="same columns", rows=(40, 120), slopes=(4, 8)),
     "common effects": Regression(common=(5, 12), slopes=(1, 3), rows=(50, 200)),
+    "common effects, few rows": Regression(common=(8, 12), slopes=1, rows=(55, 80), columns=(200, 1000)),
+    "only the intercept differs": Regression(common=(5, 12), relation="parallel", shift=(4.0, 8.0), rows=(60, 150)),
     "faint": Regression(signal=(1.2, 2.5), rows=(150, 400)),
     "three components": Regression(components=3),
     "four components": Regression(components=4, rows=(100, 250), columns=(30, 500)),

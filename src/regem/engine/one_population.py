@@ -9,7 +9,8 @@ have one.
 Gates can fit a curve piece by piece, so the rival of a gated pair also gets the log odds between the two.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -22,10 +23,9 @@ from regem.engine.predictive import EMPTY, Predictive
 from regem.families import Gaussian
 from regem.families.ordinal import MOST_LEVELS, Ordinal
 
-# The pair must beat the rival by this much log-likelihood, plus this much a row. No rival is exactly right, and with
-# enough rows a mixture would win on that alone.
-MARGIN = 2.0
-MARGIN_PER_ROW = 0.015
+# No rival is exactly right, and with enough rows a mixture would win on that alone, which no simulation from the model
+# can show. So this much log-likelihood a row is put down to the rival's misfit.
+MISFIT = 0.015
 # A component with this share of its rows on one value of y is a pile of ties.
 POINT_MASS = 0.8
 # The rival sees at most this many rows, evenly spaced, and is fitted in at most this many steps.
@@ -66,22 +66,32 @@ class _Pair(NamedTuple):
             return mixture.log_likelihood(self.rows)
         return float(np.logaddexp(self.others, _log_densities(mixture, self.rows)) @ self.rows.row_weights)
 
-    def beats(self, rivals: Sequence[Callable[["_Pair"], float]], optimism: float = 0.0) -> bool:
-        bar = self.log_likelihood(self.mixture) - optimism - MARGIN - MARGIN_PER_ROW * self.share.sum()
-        return not any(rival(self) > bar for rival in rivals)
+    def advantage(self, rivals: Sequence[Callable[["_Pair"], float]]) -> float:
+        own = self.log_likelihood(self.mixture) - MISFIT * self.share.sum()
+        return _least(own - rival(self) for rival in rivals)
 
 
-def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> bool:
-    """Whether every pair of components explains the rows better than one flexible regression in its place.
+def advantage(mixture: Predictive, rows: Block) -> float:
+    """The log-likelihood by which the closest pair of components beats one flexible regression in its place."""
+    return _least(_advantages(mixture, rows))
 
-    A pair must also win by the `optimism` of a fit that chose its own columns.
-    """
+
+def _least(advantages: Iterable[float]) -> float:
+    """The least of the advantages, or the first that is negative, since the rest could not change the verdict."""
+    least = math.inf
+    for value in advantages:
+        if (least := min(least, float(value))) < 0:
+            break
+    return least
+
+
+def _advantages(mixture: Predictive, rows: Block) -> Iterator[float]:
     family, independent = mixture.family, mixture.effects is None
     predictors, gates = np.split(mixture.predictors, [mixture.weights.size])
     dispersions, responsibilities = np.broadcast_to(mixture.dispersion, predictors.shape), mixture.row_terms(rows).rows
     mixture = mixture._replace(predictors=predictors)
     if family.location_scale and _describes_only_ties(mixture, responsibilities, rows):
-        return False
+        yield -math.inf
     rivals = [_peak_and_tails] * family.has_noise + [_ordered_levels] * family.location_scale + [_one_mode]
 
     def distance(two: list[int]) -> float:
@@ -89,8 +99,8 @@ def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> boo
 
     for two in sorted(map(list, combinations(range(len(predictors)), 2)), key=distance)[:MOST_PAIRS]:
         share = responsibilities[two].sum(axis=0)
-        if rows.groups is not None and not _groups_have_two_modes(mixture, two, responsibilities, rows, optimism):
-            return False
+        if rows.groups is not None:
+            yield _advantage_of_groups(mixture, two, responsibilities, rows)
         if not independent:
             continue
         kept = np.flatnonzero(share > LEAST_SHARE * share.max())
@@ -101,15 +111,11 @@ def are_distinct(mixture: Predictive, rows: Block, optimism: float = 0.0) -> boo
         both = Predictive(family, predictors[two][:, kept], dispersions[two][:, kept], weights / weights.sum())
         own_gates = gates[two][:, kept] if gates.size else None
         others = _log_densities(_gated(both, own_gates), block) + np.log(np.maximum(counts / share[kept] - 1, 1e-300))
-        if not _Pair(both, block, share[kept], others, own_gates).beats(rivals, optimism):
-            return False
-    return True
+        yield _Pair(both, block, share[kept], others, own_gates).advantage(rivals)
 
 
-def _groups_have_two_modes(
-    mixture: Predictive, two: list[int], responsibilities: Array, rows: Block, optimism: float
-) -> bool:
-    """Whether the groups' places along the pair's half-difference d beat a single mode.
+def _advantage_of_groups(mixture: Predictive, two: list[int], responsibilities: Array, rows: Block) -> float:
+    """By how much the groups' places along the pair's half-difference d beat a single mode.
 
     A group's place is its score along d at the pair's midpoint, over that score's standard deviation s. Under either
     component it is then about normal, with mean ±s and variance 1.
@@ -124,7 +130,7 @@ def _groups_have_two_modes(
     kept = np.flatnonzero((shares.sum(axis=0) > LEAST_SHARE) & (errors > 0))
     kept = kept[:: 1 + kept.size // MOST_ROWS]
     if not kept.size:
-        return False
+        return -math.inf
     errors, shares = errors[kept], shares[:, kept] + EMPTY
     places = np.bincount(rows.units, (d * terms.scores)[0])[kept] / errors
     means = np.outer(shares @ (places * errors) / (shares @ errors**2), errors)
@@ -137,7 +143,7 @@ def _groups_have_two_modes(
     level, side = (np.bincount(rows.units, values[0])[kept] / sizes for values in (midpoint.predictors, d))
     side = np.sign(side)
     causes = [errors, level, side, side * errors, side * errors**2, side * level]
-    return _Pair(both, block, share, others, causes=causes).beats([_peak_and_tails, _one_mode], optimism)
+    return _Pair(both, block, share, others, causes=causes).advantage([_peak_and_tails, _one_mode])
 
 
 def _describes_only_ties(mixture: Predictive, responsibilities: Array, rows: Block) -> bool:

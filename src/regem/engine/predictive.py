@@ -198,7 +198,7 @@ class Predictive(NamedTuple):
         below = self._averaged(lambda own, dispersion: self.family.cdf(y, own, dispersion, rows), rows)
         return (np.exp(self.log_prior) * below).sum(axis=0)
 
-    def quantile(self, level: float, rows: Block) -> Array:
+    def quantile(self, level: Array | float, rows: Block) -> Array:
         """The least y at which `cdf` reaches the level."""
         # Chebyshev's inequality brackets every component's quantile, and so the mixture's.
         means, variances = self.moments(rows)
@@ -209,6 +209,23 @@ class Predictive(NamedTuple):
             reached = self.cdf(middle, rows) >= level
             low, high = np.where(reached, low, middle), np.where(reached, middle, high)
         return self.family.nearest_value(high)
+
+    def simulated(self, rows: Block, generator: np.random.Generator) -> Block:
+        """The rows with a y that is drawn from the mixture. A row that was censored is censored at the same value."""
+        own, units = self.predictors[: self.weights.size], rows.units
+        chances = generator.random(units.max() + 1)[units]
+        chosen = (chances > np.exp(self.log_prior).cumsum(axis=0)[:-1]).sum(axis=0), np.arange(units.size)
+        predictors, dispersion = own[chosen], np.broadcast_to(self.dispersion, own.shape)[chosen]
+        if self.effects is not None:
+            design, root = self.effects
+            effects = root @ generator.normal(size=(len(root), units.max() + 1))
+            predictors += np.vecdot(design, effects[:, units], axis=0)
+        one = Predictive(self.family, predictors[None], dispersion[None], np.ones(1))
+        y = one.quantile(generator.random(units.size), rows)
+        if rows.censored is None:
+            return rows._replace(y=y)
+        beyond = rows.censored * (y - rows.y) > 0
+        return rows._replace(y=np.where(beyond, rows.y, y), censored=rows.censored * beyond)
 
     def _integral(self, rows: Block) -> Integral:
         assert self.effects is not None

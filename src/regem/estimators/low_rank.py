@@ -96,7 +96,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
     n_components_ : int
         K.
     selection_ : dict of arrays
-        After "auto": each ``n_components`` tried, its ``score``, and whether its components were ``distinct``.
+        After "auto": each ``n_components`` tried, with the same keys as in `SparseRegressionMixture`.
     log_likelihood_ : float
         The total on the training rows.
     converged_ : bool

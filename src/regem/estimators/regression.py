@@ -107,7 +107,9 @@ default="gaussian"
         Whether the fit had an offset, which `score` and `posterior` then need too.
     n_components_ : int
     selection_ : dict of arrays
-        After "auto": each number of components tried, its score, and whether its components were distinct.
+        After "auto": for each ``n_components`` tried, its ``score``, whether its components were ``distinct`` or the
+        rows too few to tell (``undecided``), the ``evidence`` and any simulated ``p_value`` behind that, and its
+        ``log_likelihood``, ``n_parameters``, ``aic``, ``bic``, ``entropy`` and ``smallest_size``.
     log_likelihood_ : float
         The total on the training rows, constants included.
     converged_ : bool

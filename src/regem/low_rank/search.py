@@ -8,11 +8,12 @@ from itertools import count
 import numpy as np
 
 from regem.arrays import Array
-from regem.engine.components import ScoredFit, choose
-from regem.engine.one_population import are_distinct
+from regem.engine.components import Figures, ScoredFit, choose
+from regem.engine.one_population import advantage
 from regem.engine.predictive import EMPTY
 from regem.engine.sampling import mean_and_variance
 from regem.engine.subjects.covariance import FIRST_STD, first_root
+from regem.engine.verdict import Verdict
 from regem.low_rank.fitted import FittedLowRank
 from regem.low_rank.model import LowRankMixture, Parameters, tied
 from regem.low_rank.problem import Problem
@@ -108,7 +109,8 @@ def _cold_start(problem: Problem, model: LowRankMixture, generator: np.random.Ge
 def best_number(problem: Problem, generator: np.random.Generator) -> tuple[Fit, dict[str, Array]]:
     """A rough fit with the best number of components, and the record of the numbers tried."""
     models = map(problem.model, count(1))
-    return choose(_judge(problem, model, find_start(problem, model, generator)) for model in models)
+    fits = (_judge(problem, model, find_start(problem, model, generator)) for model in models)
+    return choose(fits, problem.rows.total_weight)
 
 
 def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> ScoredFit[Fit]:
@@ -119,4 +121,12 @@ def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> Scored
     charge = PARAMETERS_PER_COMPONENT * n_components * math.log(max(rows.total_weight, 2)) / 2
     score = held_out.log_likelihood(rows) - charge
     logger.info("n_components=%d: score %.1f", n_components, score)
-    return ScoredFit(rough, score, lambda: are_distinct(held_out, rows._replace(X=None)))
+    # A matrix of rank r has r·(rows + columns - r) free parameters.
+    ranks, shape = rough.ranks[: model.ties.shape[1]], rough.run.parameters.coef.shape[1:]
+    n_parameters = int(ranks @ (sum(shape) - ranks)) + PARAMETERS_PER_COMPONENT * n_components - 1
+    figures = Figures.of(model.predictive(rough.run.parameters, rows.X), rows, n_parameters)
+
+    def verdict(_: Fit, gain: float) -> Verdict:
+        return Verdict.of_held_out(min(gain, advantage(held_out, rows._replace(X=None))))
+
+    return ScoredFit(rough, score, figures, verdict)

@@ -8,6 +8,7 @@ from scipy.special import betaln
 
 from regem.arrays import Array
 from regem.engine.loop import Stop
+from regem.regression.layout import Layout
 from regem.regression.task import Fit, Solved, Task
 
 # A component needs this many rows for each of its coefficients. With fewer it can fit its rows by picking them, and
@@ -45,29 +46,41 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
 
     The last term, of Chen and Chen (2008), charges for the search among the columns. Higher is better.
     """
-    model, layout, family = task.model, task.model.layout.on(fit.columns), fit.parameters.family
-    nonzero = fit.parameters.coef != 0
-    # The gates are fixed only up to a common term, and their intercepts stand for the mixing weights.
-    nonzero[model.n_components :, 0] = nonzero[model.n_components : model.n_components + 1] = False
-    free = np.zeros(layout.factors.size, dtype=bool)
-    free[layout.index[nonzero]] = True
-    n_noise_levels = family.has_noise * (1 if model.noise is None or model.noise.equal else model.n_components)
-    n_parameters = free.sum() + n_noise_levels + family.n_parameters + model.n_components - 1
-
+    layout, nonzero = task.model.layout.on(fit.columns), _estimated(fit)
     # Each selection is charged once, to the first predictor that it feeds.
-    selection = np.arange(free.size) if layout.groups is None else layout.groups
+    selection = np.arange(layout.factors.size) if layout.groups is None else layout.groups
     chosen = nonzero & (layout.factors[layout.index] > 0)
     first = np.unique(selection[layout.index][chosen], return_index=True)[1]
     sizes = np.bincount(np.nonzero(chosen)[0][first])
     # Components often use the same columns. It may cost less to choose those once, and then the components of each.
-    used, common = (
-        np.count_nonzero(chosen.any(axis=0)),
-        np.count_nonzero(chosen[0, 1:][np.searchsorted(fit.columns, fit.common)]),
-    )
+    used = np.count_nonzero(chosen.any(axis=0))
+    common = np.count_nonzero(chosen[0, np.searchsorted(fit.columns, fit.common) + 1])
     together = _log_choices(n_candidates, np.array([used])) + (used - common) * math.log(2.0 ** len(chosen) - 1)
     search = min(_log_choices(n_candidates, sizes), together) + math.log(math.comb(used, common))
-    charge = n_parameters * math.log(max(task.rows.total_weight, 2)) / 2 + search + covariance_charge(fit)
-    return float(fit.statistics.log_likelihood - charge)
+    charge = _count_parameters(task, layout, fit) * math.log(max(task.rows.total_weight, 2)) / 2
+    return float(fit.statistics.log_likelihood - charge - search - covariance_charge(fit))
+
+
+def count_parameters(task: Task, fit: Fit) -> int:
+    """The number of nonzero free parameters, those of any random effects included."""
+    root = fit.parameters.random_root
+    of_covariance = 0 if root is None else math.comb(len(root) + 1, 2)
+    return _count_parameters(task, task.model.layout.on(fit.columns), fit) + of_covariance
+
+
+def _count_parameters(task: Task, layout: Layout, fit: Fit) -> int:
+    model, family = task.model, fit.parameters.family
+    n_coefficients = np.count_nonzero(np.bincount(layout.index[_estimated(fit)]))
+    n_noise_levels = family.has_noise * (1 if model.noise is None or model.noise.equal else model.n_components)
+    return int(n_coefficients + n_noise_levels + family.n_parameters + model.n_components - 1)
+
+
+def _estimated(fit: Fit) -> Array:
+    """A mask of the coefficients that count as parameters."""
+    nonzero, first_gate = fit.parameters.coef != 0, fit.n_components
+    # The gates are fixed only up to a common term, and their intercepts stand for the mixing weights.
+    nonzero[first_gate:, 0] = nonzero[first_gate : first_gate + 1] = False
+    return nonzero
 
 
 def covariance_charge(fit: Fit) -> float:

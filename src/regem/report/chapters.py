@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from regem.errors import Argument
 from regem.estimators.inference import Inference
 from regem.estimators.profile import LEAST_RELIABILITY, Profile
 from regem.families import Gaussian, Weibull
@@ -294,9 +295,15 @@ def _search(fit: Description[Any]) -> Exhibit:
         "Failing that, it is the number that departs most surely from one population, if any does."
         if isinstance(fit, ClusterDescription)
         else "The score is the likelihood, less a price for each parameter. A number is supported if it scores higher "
-        "than the smaller ones, and its components beat one flexible regression."
+        "than the smaller ones, and its components beat one flexible regression, by more than chance would give."
+    )
+    remark = (
+        "Lower AIC and BIC are better, but both also reward skew, curvature and the choice of columns. An entropy of 1 "
+        f"means that every row is sure of its {fit.noun}. To see a fit that was not chosen, give its number as "
+        f"{fit.spell(Argument('n_components'))}."
     )
     return Exhibit(
         f"{rule} {text}",
         (picture(partial(draw_selection, fit), "The evidence for each number", NARROW), *pictures),
+        (Section("Each number that was tried", "", remark, tables.selection(fit)),),
     )

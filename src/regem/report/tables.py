@@ -22,6 +22,15 @@ MOST_LEVELS = 20
 MOST_ANNOTATIONS = 6
 # A column that the fit left out is listed too if its q-value is under this.
 DISCOVERY_RATE = 0.05
+# The title and the format of each figure in `selection_`.
+SELECTION_COLUMNS = {
+    "log_likelihood": ("log-likelihood", ",.1f"),
+    "n_parameters": ("parameters", ","),
+    "aic": ("AIC", ",.1f"),
+    "bic": ("BIC", ",.1f"),
+    "entropy": ("entropy", ".2f"),
+    "smallest_size": ("smallest size", ","),
+}
 
 
 def _tests(inference: Inference, k: int, columns: Array) -> Table:
@@ -88,6 +97,21 @@ def membership(fit: RegressionDescription, inference: Inference) -> Iterator[Tab
             if name is not None
         ]
         yield Table(["column", "component", "log odds", heading, "p"], rows[:MOST_COEFFICIENTS])
+
+
+def selection(fit: Description[Any]) -> Table:
+    """The figures of each number of components that was tried. A model from an older file has only the verdicts."""
+    record = fit.fitted.selection
+    assert record is not None
+    formats = {name: column for name, column in SELECTION_COLUMNS.items() if name in record}
+    rows = []
+    for at, count in enumerate(record["n_components"]):
+        verdict = "not supported" if np.isfinite(record["score"][at]) else "no sound fit"
+        if record["distinct"][at]:
+            verdict = "chosen" if count == fit.fitted.n_components else "supported"
+        cells = [format(record[name][at], style) for name, (_, style) in formats.items()]
+        rows.append([str(count), *cells, "too few rows to tell" if count in fit.undecided else verdict])
+    return Table([f"{fit.noun}s", *(title for title, _ in formats.values()), "verdict"], rows)
 
 
 def read_annotations(annotations: Any, n_rows: int) -> dict[str, pd.Series]:

@@ -63,6 +63,13 @@ class Description(ABC, Generic[F]):
             return None
         return np.bincount(originals[list(tally.subjects)], list(tally.subjects.values()), originals.size).astype(int)
 
+    @cached_property
+    def undecided(self) -> Array:
+        """The numbers of components over the chosen one that the rows are too few to accept or to rule out."""
+        record = self.fitted.selection or {}
+        numbers = record["n_components"][record["undecided"]] if "undecided" in record else np.empty(0, dtype=int)
+        return numbers[numbers > self.fitted.n_components]
+
     @property
     def has_groups(self) -> bool:
         return len(self.components) > 1
@@ -101,8 +108,10 @@ class Description(ABC, Generic[F]):
         tried, scores, chosen = record["n_components"], record["score"], self.fitted.n_components
         if tried.size > 1:
             yield f"The data chose this answer among 1 to {tried.max()} {self.noun}s."
-        if scores[tried > chosen].max(initial=-np.inf) > scores[tried == chosen].max(initial=-np.inf):
-            yield f"A larger number scores higher, but {self.why_not_more}."
+        if (higher := tried[(tried > chosen) & (scores > scores[tried == chosen].max(initial=-np.inf))]).size:
+            reason = "the rows are too few to rule out chance" if higher[0] in self.undecided else self.why_not_more
+            setting = self.spell(Setting("n_components", int(higher[0])))
+            yield f"A larger number scores higher, but {reason}. To see that fit, use {setting}."
 
     def cautions(self) -> Iterator[str]:
         """What a reader must know before trusting the figures."""

@@ -40,6 +40,8 @@ class MixtureDescription(Description[M]):
             return f"{self._split_into('subgroups (components)')}, each with its own regression of {self.target}."
         if self.fitted.selection is None and self.fitted.n_components == 1:
             return f"One regression of {self.target} was fitted to the {self._rows}, with no search for subgroups."
+        if self.undecided.size:
+            return f"The {self._rows} are too few to tell whether there are subgroups, so one regression was fitted."
         one = f": one regression describes {self.target}" if self.fitted.support.any() else ""
         return f"No subgroups were found in the {self._rows}{one}."
 

@@ -124,9 +124,9 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
             gist = f"It has only the common effects.{self._typical(k)}" if only_common else self._no_column(k)
             return Section(self._title(k), gist, self._figures(k), component=k)
         directions, extent, table = self._listing(k, own, self.response.ratios(k))
-        besides = ", besides the common effects" if self.common.any() else ""
+        extent += " besides the common effects" * bool(self.common.any())
         doubt = ", but so faintly that this may be chance" if self._is_faint(k) else ""
-        gist = f"{directions}{besides}{doubt}.{self._typical(k)}"
+        gist = f"{directions}{doubt}.{self._typical(k)}"
         return Section(self._title(k), gist, self._figures(k, extent), table, k)
 
     def _listing(self, k: int, mask: Array, ratios: dict[str, Array]) -> tuple[str, str, Table]:

@@ -12,7 +12,8 @@ from regem.arrays import Array
 from regem.engine.schedule import Schedule
 from regem.regression.criterion import Candidate
 from regem.regression.problem import Problem
-from regem.regression.search.growth import BRIEF, best_number, given_number, one_component
+from regem.regression.search.growth import BRIEF, given_number, one_component
+from regem.regression.search.number import best_number
 from regem.regression.search.search import Search
 from regem.regression.search.splits import FEWEST_OUTLIERS, OUTLIER_RANGE, Residuals
 from regem.regression.search.ties import with_ties_of

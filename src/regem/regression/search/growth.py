@@ -5,20 +5,14 @@ them is then carried over to the whole table.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from itertools import chain, repeat
 
 import numpy as np
 
 from regem.arrays import Array
-from regem.engine.components import ScoredFit, choose
-from regem.engine.one_population import are_distinct
 from regem.engine.sampling import sample_rows
 from regem.engine.schedule import Schedule
 from regem.engine.working_set import Effort
 from regem.regression.criterion import Candidate
-from regem.regression.held_out import held_out
 from regem.regression.problem import Problem
 from regem.regression.search.common import Splitting
 from regem.regression.search.polish import improve, stepwise
@@ -26,7 +20,7 @@ from regem.regression.search.screening import screen
 from regem.regression.search.search import CLEAR_GAIN, DECISIVE_GAIN, Search
 from regem.regression.search.splits import Residuals
 from regem.regression.search.ties import with_ties_of
-from regem.regression.task import Fit, Solved, Start, Task
+from regem.regression.task import Fit, Start, Task
 
 # The pool of columns has about this many entries, so that it stays in the processor's cache.
 POOL_ENTRIES = 200_000
@@ -47,10 +41,6 @@ STARTS = (14, 60)
 # A number of components on the way to the one asked for need only give a fair start for the next, and gets this many
 # starts. So does each number after the second under "auto".
 FEW_STARTS = 6
-# With fewer rows than this for each column, the search can pick rows and columns that fit skewed or curved data as two
-# regressions. "auto" then asks of another component a gain in the extended BIC that such picking seldom gives.
-AMPLE_ROWS_PER_COLUMN = 10
-CHANCE_GAIN = 15.0
 
 
 def one_component(problem: Problem) -> tuple[Problem, Candidate]:
@@ -74,21 +64,13 @@ def given_number(problem: Problem, single: Candidate, n_components: int, generat
         best = _one_more(problem, parent, n_init or _most_starts(problem, n_components), n_init is not None, generator)
         if not _is_spurious(problem, best, parent):
             return best.fit
-    return _polished(problem, single).fit
+    return polished(problem, single).fit
 
 
-def best_number(problem: Problem, single: Candidate, generator: np.random.Generator) -> tuple[Fit, dict[str, Array]]:
-    """The best fit over the numbers of components, and the record of those tried."""
-
-    def fits() -> Iterator[ScoredFit[Fit]]:
-        best, n_init = _polished(problem, single), problem.options.n_init
-        for n_starts in chain([_most_starts(problem, 2)], repeat(FEW_STARTS)):
-            yield ScoredFit(best.fit, best.score if best.sound else -np.inf, partial(_has_subgroups, problem, best.fit))
-            if best.fit.n_components >= problem.family.most_components(problem.rows):
-                return
-            best = _one_more(problem, best, n_init or n_starts, n_init is not None, generator)
-
-    return choose(fits(), CHANCE_GAIN * _room_to_overfit(problem))
+def next_number(problem: Problem, parent: Candidate, generator: np.random.Generator) -> Candidate:
+    """The best fit with one component more, where the number is left to the data."""
+    n_init, usual = problem.options.n_init, _most_starts(problem, 2) if parent.fit.n_components == 1 else FEW_STARTS
+    return _one_more(problem, parent, n_init or usual, n_init is not None, generator)
 
 
 def _one_more(
@@ -123,13 +105,14 @@ def _most_starts(problem: Problem, n_components: int) -> int:
     return int(np.clip(STARTS_TIMES_ROWS * n_components // problem.n_rows, *STARTS))
 
 
-def _polished(problem: Problem, single: Candidate) -> Candidate:
-    """The single regression, improved for use as the answer.
+def polished(problem: Problem, best: Candidate) -> Candidate:
+    """A fit, improved for use as the answer.
 
     With few rows, unexplained signal raises the noise level enough to keep its own columns out, so the fit explores
     again. With many rows, adding and dropping columns is enough, and reads the table less often.
     """
-    return (improve if problem.n_rows <= ROWS_PER_COMPONENT else stepwise)(Search.of(problem, 1), single)
+    search = Search.of(with_ties_of(problem, best.fit), best.fit.n_components)
+    return (improve if problem.n_rows <= ROWS_PER_COMPONENT else stepwise)(search, best)
 
 
 def _is_spurious(problem: Problem, best: Candidate, parent: Candidate) -> bool:
@@ -145,23 +128,6 @@ def _is_spurious(problem: Problem, best: Candidate, parent: Candidate) -> bool:
         return not best.sound
     search = Search.of(with_ties_of(problem, parent.fit), parent.fit.n_components)
     return best.score < improve(search, parent).score + needed
-
-
-def _room_to_overfit(problem: Problem) -> float:
-    """The search's freedom to pick columns that fit by chance: 1 with few rows a column, and near 0 with many."""
-    return min(1, AMPLE_ROWS_PER_COLUMN * problem.n_candidates / problem.n_rows) if problem.options.penalised else 0.0
-
-
-def _has_subgroups(problem: Problem, fit: Fit) -> bool:
-    """Whether each pair of components explains the rows better than one population does."""
-    task, optimism = with_ties_of(problem, fit).starting_task(fit.n_components), 0.0
-    exact = Solved(task.with_model(replace(task.model, widened=False)), fit, problem.strength)
-    # A component of a few subjects fits their own quirks, however many rows each of them has.
-    if room := (_room_to_overfit(problem) if task.rows.groups is None else 1.0):
-        # A pair has one component more than one population, and is charged that component's share of the overfit.
-        held = held_out(Solved(task, fit, problem.strength))
-        optimism = room * max(fit.statistics.log_likelihood - held.log_likelihood, 0) / fit.n_components
-    return are_distinct(exact.task.predictive(fit), task.rows, optimism)
 
 
 def _pool(task: Task, fit: Fit, n_rows: int) -> Array:

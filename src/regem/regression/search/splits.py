@@ -112,7 +112,10 @@ def _by_effects(effects: Array, generator: np.random.Generator) -> Iterator[Arra
 
 
 def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterator[tuple[Array, Array]]:
-    """Splits by the sign of residual·projection along each direction. The second split parts off the tail instead."""
+    """Splits by the sign of residual·projection along each direction.
+
+    Early among them, one parts off the tail, and one goes by the sign alone, for subgroups that differ in level.
+    """
     e, weights, slopes = residuals.values[parent], residuals.weights[parent], np.abs(fit.parameters.coef[parent, 1:])
     leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
     directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS)
@@ -121,6 +124,7 @@ def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterat
         yield SHARPNESS * e * ~residuals.outliers * projection, np.flatnonzero(direction)
         if number == 0:
             yield np.where(_tail(e, weights, residuals.outliers), CERTAIN, -CERTAIN), fit.columns[:0]
+            yield 2 * SHARPNESS * e * ~residuals.outliers, fit.columns[:0]
 
 
 def _tail(e: Array, weights: Array, outliers: Array) -> Array:
