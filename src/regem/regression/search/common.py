@@ -66,7 +66,7 @@ class Splitting:
         best = self.with_ties_revised(best)
         if not self.finds_ties or parent.fit.n_components > 1 or not parent.fit.support.size:
             return best
-        if best.sound and best.score > parent.score + CLEAR_GAIN:
+        if best.sound and best.score > parent.score + CLEAR_GAIN and not best.fit.common.size:
             return best
         task = self.before.task
         loose = task.with_form(MILD).grow(parent.fit, Schedule.toward(LOOSE_SHARE * self.before.strength), LOOSE)
@@ -74,18 +74,23 @@ class Splitting:
         own = np.union1d(loose.support, parent.fit.support)
         screened = np.union1d(own, screen(task.design, residuals.values, residuals.weights, SCREENED))
         for columns in [own, screened][: 1 + (screened.size > own.size)]:
-            other = self._departure(loose, columns, math.ceil(SHARE_OF_STARTS * n_starts))
+            other = self._departure(
+                loose, max(parent.score, best.score), columns, math.ceil(SHARE_OF_STARTS * n_starts)
+            )
             best = other if other.beats(best) else best
         return best
 
     def with_ties_revised(self, best: Candidate) -> Candidate:
         return Tying(self.after, self.groups).revised(best) if self.finds_ties else best
 
-    def _departure(self, loose: Fit, columns: Array, n_starts: int) -> Candidate:
-        """The best split on the given columns in which the components pay only for departing from a common part."""
+    def _departure(self, loose: Fit, bar: float, columns: Array, n_starts: int) -> Candidate:
+        """The best split on the given columns in which the components pay only for departing from a common part.
+
+        Any split outscores the `loose` fit, so only a clear gain over the score `bar` ends the starts early.
+        """
         small = self.narrowed(self.after.task.design.subset(None, columns), None, columns)
         start = Start(np.searchsorted(columns, loose.support), loose.on(loose.support).parameters)
-        parent = small.before.judge(small.before.task.run(start, Schedule.toward(self.before.strength), Effort(0)))
+        parent = Candidate(True, bar, small.before.task.run(start, Schedule.toward(self.before.strength), Effort(0)))
         search = _Departures.around(small.after)
         found = search.best_split(small.before.task, parent, n_starts, self.exact, self.generator).fit
         coef = found.on(np.arange(2 * columns.size)).parameters.coef
