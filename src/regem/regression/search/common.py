@@ -32,6 +32,8 @@ LOOSE = Effort(8, ROUGH_TOLERANCE, 2)
 SCREENED = 60
 # They explore mostly under the lasso, which commits no column to the common part early.
 DEPARTING = [Recipe(0.4, Convex(), 20), Recipe(0.25, Convex(), 20), Recipe(0.5, MILD, 12)]
+# Subgroups that are mostly alike differ in few slopes, so the directions of the splits are cut to these sizes in turn.
+FEW_COLUMNS = (2, 3, 2)
 # Each of the two searches gets this share of the plain search's starts.
 SHARE_OF_STARTS = 1 / 3
 
@@ -108,7 +110,7 @@ class _Departures(Search):
         design, rows, model = search.task.design, search.task.rows, search.task.model
         layout = model.layout.with_common_part(model.n_components)
         task = Task(design.subset(None, np.tile(np.arange(design.shape[1]), 2)), rows, replace(model, layout=layout))
-        return cls(task, search.strength, search.n_candidates, lambda: layout)
+        return cls(task, search.strength, search.n_candidates, lambda: layout, FEW_COLUMNS)
 
     def _recipes(self) -> list[Recipe]:
         return DEPARTING

@@ -37,10 +37,13 @@ def screen(design: Design, residuals: Array, weights: Array, size: int) -> Array
     return np.sort(np.argsort(-first)[:size])
 
 
-def split_directions(design: Design, signal: Array, seeds: Array, count: int) -> tuple[Array, Array]:
+def split_directions(
+    design: Design, signal: Array, seeds: Array, count: int, steps: tuple[int, ...]
+) -> tuple[Array, Array]:
     """Sparse leading directions of Σ signal_i·x_i·x_iᵀ, best first: their coefficients and the rows' projections.
 
     The truncated power method runs from the intercept, from the `seeds`, and from the columns of largest diagonal.
+    Each of its `steps` cuts a direction to that many columns.
     """
     n_columns = design.shape[1]
     diagonal = design.correlate(signal[None], squared=True)[0]
@@ -48,7 +51,7 @@ def split_directions(design: Design, signal: Array, seeds: Array, count: int) ->
     origins = np.argsort(-diagonal)[: count - 1]
     directions = np.zeros((origins.size + 1, n_columns + 1))
     directions[np.arange(origins.size + 1), np.r_[0, origins + 1]] = 1
-    for size in POWER_STEPS:
+    for size in steps:
         weighted = _project(design, directions) * signal
         directions = np.column_stack([weighted.sum(axis=1), design.correlate(weighted)])
         sizes, place = np.abs(directions), -min(size, n_columns + 1)

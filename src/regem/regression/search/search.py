@@ -22,6 +22,7 @@ from regem.engine.working_set import Effort
 from regem.regression.criterion import SAME_SCORE, Candidate
 from regem.regression.layout import Layout
 from regem.regression.problem import Problem
+from regem.regression.search.screening import POWER_STEPS
 from regem.regression.search.splits import Split, splits
 from regem.regression.task import Fit, Start, Task
 
@@ -91,6 +92,7 @@ class Search:
     strength: float
     n_candidates: int
     joint_layout: Callable[[], Layout]
+    power_steps: tuple[int, ...] = POWER_STEPS
 
     @classmethod
     def of(cls, problem: Problem, n_components: int) -> "Search":
@@ -116,7 +118,8 @@ class Search:
     ) -> Candidate:
         """The best of `n_starts` splits of `parent`. Unless that number is `exact`, a clear winner ends them early."""
         found: list[Candidate] = []
-        for split, recipe in islice(zip(splits(parent_task, parent.fit, generator), cycle(self._recipes())), n_starts):
+        series = splits(parent_task, parent.fit, self.power_steps, generator)
+        for split, recipe in islice(zip(series, cycle(self._recipes())), n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
             found.append(self._from_split(parent.fit, split, recipe))
             if not exact and self._has_clear_winner(found, parent):

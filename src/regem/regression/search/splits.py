@@ -67,12 +67,15 @@ class Split(NamedTuple):
     columns: Array
 
 
-def splits(task: Task, fit: Fit, generator: np.random.Generator) -> Iterator[Split]:
-    """An endless series of starts. Components take turns, in proportion to their unexplained variation."""
+def splits(task: Task, fit: Fit, steps: tuple[int, ...], generator: np.random.Generator) -> Iterator[Split]:
+    """An endless series of starts. Components take turns, in proportion to their unexplained variation.
+
+    `steps` is as for `split_directions`.
+    """
     residuals = Residuals.of(task, fit)
     responsibilities = residuals.weights / residuals.weights.sum(axis=0)
     turns = np.ones(len(responsibilities))
-    series = [_log_odds(task, fit, residuals, parent, generator) for parent in range(turns.size)]
+    series = [_log_odds(task, fit, residuals, parent, steps, generator) for parent in range(turns.size)]
     while True:
         parent = int(np.argmax(fit.statistics.counts * fit.parameters.noise_std**2 / turns))
         turns[parent] += 1
@@ -89,11 +92,11 @@ def splits(task: Task, fit: Fit, generator: np.random.Generator) -> Iterator[Spl
 
 
 def _log_odds(
-    task: Task, fit: Fit, residuals: Residuals, parent: int, generator: np.random.Generator
+    task: Task, fit: Fit, residuals: Residuals, parent: int, steps: tuple[int, ...], generator: np.random.Generator
 ) -> Iterator[tuple[Array, Array]]:
     """The log-odds that each row leaves its parent: random splits, with informed ones between them while they last."""
     e = residuals.values[parent]
-    informed = _informed(task, fit, residuals, parent)
+    informed = _informed(task, fit, residuals, parent, steps)
     by_effects = iter(()) if residuals.effects is None else _by_effects(residuals.effects[parent], generator)
     while True:
         yield from ((log_odds, fit.columns[:0]) for log_odds in islice(by_effects, 2))
@@ -111,14 +114,16 @@ def _by_effects(effects: Array, generator: np.random.Generator) -> Iterator[Arra
         yield 2 * SHARPNESS * (direction @ effects / np.linalg.norm(direction) - generator.uniform(0, TAIL / 2))
 
 
-def _informed(task: Task, fit: Fit, residuals: Residuals, parent: int) -> Iterator[tuple[Array, Array]]:
+def _informed(
+    task: Task, fit: Fit, residuals: Residuals, parent: int, steps: tuple[int, ...]
+) -> Iterator[tuple[Array, Array]]:
     """Splits by the sign of residual·projection along each direction.
 
     Early among them, one parts off the tail, and one goes by the sign alone, for subgroups that differ in level.
     """
     e, weights, slopes = residuals.values[parent], residuals.weights[parent], np.abs(fit.parameters.coef[parent, 1:])
     leading = fit.columns[np.argsort(-slopes)[: np.count_nonzero(slopes)]]
-    directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS)
+    directions, projections = split_directions(task.design, spread_signal(e, weights), leading, DIRECTIONS, steps)
     repeated = np.tril(np.abs(projections @ projections.T) > SAME_DIRECTION * e.size, -1).any(axis=1)
     for number, (direction, projection) in enumerate(zip(directions[~repeated], projections[~repeated], strict=True)):
         yield SHARPNESS * e * ~residuals.outliers * projection, np.flatnonzero(direction)
