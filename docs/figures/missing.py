@@ -1,4 +1,4 @@
-"""Draw docs/images/missing-error.png: the slopes' error against the share of holes, with and without mean filling."""
+"""Draw docs/images/missing-error.png: the slopes' error against the missing share, with and without mean filling."""
 
 from pathlib import Path
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from regem.imputation.factors import split_holes
-from regem.imputation.groups import refit_where_holes_tell
+from regem.imputation.factors import split_missing
+from regem.imputation.groups import refit_unless_mcar
 
 
 def refit(X):
     means, covariances = np.zeros((2, 2)), np.tile(np.eye(2), (2, 1, 1))
-    refit_where_holes_tell(*split_holes(X.T, np.float32), np.array([[0, 1], [1, 0]]), means, covariances)
+    refit_unless_mcar(*split_missing(X.T, np.float32), np.array([[0, 1], [1, 0]]), means, covariances)
     return means, covariances
 
 

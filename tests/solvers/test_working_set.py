@@ -9,9 +9,9 @@ from regem.solvers.working_set import descend_on_working_set, worst_violators
 
 
 def test_worst_violators_are_the_strongest_outside_the_working_set_with_their_ties():
-    pull = np.array([9.0, 0.5, 3.0, 2.0, 2.0, 1.5, 1.0])
-    assert worst_violators(pull, np.array([0]), 2).tolist() == [2, 3, 4]
-    assert worst_violators(pull, np.array([0]), 10).tolist() == [2, 3, 4, 5]
+    ratios = np.array([9.0, 0.5, 3.0, 2.0, 2.0, 1.5, 1.0])
+    assert worst_violators(ratios, np.array([0]), 2).tolist() == [2, 3, 4]
+    assert worst_violators(ratios, np.array([0]), 10).tolist() == [2, 3, 4, 5]
 
 
 @pytest.mark.parametrize("strength", [0.3, 1e-3, 1e-7, 0.0])

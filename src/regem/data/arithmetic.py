@@ -45,10 +45,10 @@ def moment_sums(block: Any, weights: Array, center: Array) -> Array:
     if sparse.issparse(block):
         return entries.moments(block, weights, center)
     xp, w, deviations = namespace(block), beside(block, weights), _deviations(block, center)
-    squares, hidden = deviations**2, xp.astype(block != block, xp.float64)
+    squares, missing = deviations**2, xp.astype(block != block, xp.float64)
     weighed = xp.where((w > 0)[:, None], squares, 0.0)
     return to_numpy(
-        xp.stack([w @ deviations, w @ squares, xp.max(weighed, axis=0), w @ hidden, xp.sum(hidden, axis=0)])
+        xp.stack([w @ deviations, w @ squares, xp.max(weighed, axis=0), w @ missing, xp.sum(missing, axis=0)])
     )
 
 

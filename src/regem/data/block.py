@@ -34,7 +34,7 @@ class Block(NamedTuple):
     groups: codes from 0; the rows of a group share one component.
     offset: a known term of the linear predictor.
     trials: the denominators of a binomial y.
-    background: each row's log-density under the faint component that takes wild rows, without its weight.
+    background: each row's log-density under the wide component that takes outliers, without that component's weight.
     memberships: responsibilities of shape (n, K) that the E-step uses in place of its own, to make a start.
     hidden: the conditional variance of each entry of X, 0 where it was observed.
     covariates: known causes to adjust for, of shape (n, q).

@@ -157,7 +157,7 @@ def _along(lines: Lines, vectors: Array, line_center: Array, place_center: Array
 @compiled
 def _moments_across(lines: Lines, weights: Array, center: Array) -> Array:
     sums = np.zeros((5, lines.length))
-    first, second, peak, hidden, holes = sums[0], sums[1], sums[2], sums[3], sums[4]
+    first, second, peak, missing_weight, n_missing = sums[0], sums[1], sums[2], sums[3], sums[4]
     w, real = _padded(weights.reshape(1, -1))[0], _padded(np.ones((1, lines.number)))[0]
     for i in range(0, lines.number, 4):
         a, b, c, d = _four(lines, i, 0, lines.length)
@@ -176,8 +176,8 @@ def _moments_across(lines: Lines, weights: Array, center: Array) -> Array:
             for t in range(center.size):
                 p, q = (0.0 if a[t] == a[t] else 1.0), (0.0 if b[t] == b[t] else is_b)
                 r, s = (0.0 if c[t] == c[t] else is_c), (0.0 if d[t] == d[t] else is_d)
-                hidden[t] += e * p + f * q + g * r + h * s
-                holes[t] += p + q + r + s
+                missing_weight[t] += e * p + f * q + g * r + h * s
+                n_missing[t] += p + q + r + s
     return sums
 
 
@@ -186,14 +186,14 @@ def _moments_along(lines: Lines, weights: Array, center: Array) -> Array:
     sums = np.zeros((5, lines.number))
     for i in range(lines.number):
         line, shift = lines.memory[i * lines.step : i * lines.step + lines.length], center[i]
-        first = second = hidden = 0.0
-        peak = holes = 0
+        first = second = missing_weight = 0.0
+        peak = n_missing = 0
         for t in range(line.size):
-            d, w, hole = deviation(line[t], shift, False), weights[t], line[t] != line[t]
+            d, w, is_missing = deviation(line[t], shift, False), weights[t], line[t] != line[t]
             first, second = first + w * d, second + w * d * d
-            hidden, holes = hidden + (w if hole else 0.0), holes + hole
+            missing_weight, n_missing = missing_weight + (w if is_missing else 0.0), n_missing + is_missing
             # Squares are ordered as their bits are, and a maximum of integers vectorises.
             peak = max(peak, int(np.float64(d * d * (w > 0)).view(np.int64)))
-        sums[0, i], sums[1, i], sums[3, i], sums[4, i] = first, second, hidden, holes
+        sums[0, i], sums[1, i], sums[3, i], sums[4, i] = first, second, missing_weight, n_missing
         sums[2, i] = np.int64(peak).view(np.float64)
     return sums

@@ -15,7 +15,8 @@ from regem.errors import Argument, InputError, Place
 PILOT_ROWS = 9
 # A variance under this share of the mean square about the pilot is rounding: the column is constant.
 ROUNDING = 1e-12
-# Under this share the pilot was far off, as it is for a column with holes in all its rows, and the pass is repeated.
+# Under this share the pilot was far off, as it is for a column that is missing in all the pilot's rows, and the pass is
+# repeated.
 CANCELLATION = 1e-6
 
 
@@ -36,7 +37,7 @@ class _Sums(NamedTuple):
     first: Array
     second: Array
     peak: Array
-    hidden: Array
+    missing_weight: Array
     holes: Array
 
     def __add__(self, other: Any) -> "_Sums":
@@ -63,7 +64,7 @@ def require_finite(storage: Storage, allow_nan: bool) -> bool:
 def _moments_about(pilot: Array, storage: Storage, weights: Array) -> tuple[Moments, bool]:
     """The moments, and whether the pilot was near enough to every mean for the variances to be precise."""
     sums = _checked_sums(storage, pilot, weights)
-    observed = weights.sum() - sums.hidden
+    observed = weights.sum() - sums.missing_weight
     observed[observed <= ROUNDING * weights.sum()] = 0
     count = np.where(observed > 0, observed, np.inf)
     shift, square = sums.first / count, sums.second / count

@@ -1,4 +1,4 @@
-"""A sparse regression with known truth, on a table with holes."""
+"""A sparse regression with known truth, on a table with missing values."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from regem.datasets.draws import add_factors, chained_normals, sparse_vector
 
 
 class MissingSample(NamedTuple):
-    """X with NaN in its holes, y, the true slopes (p,), and X as it was before entries were hidden."""
+    """X with NaN for its missing entries, y, the true slopes (p,), and X as it was before entries were removed."""
 
     X: Array
     y: Array
@@ -30,7 +30,7 @@ def make_missing_covariates(
     shared_variance: float = 0.6,
     random_state: int | np.random.Generator | None = 0,
 ) -> MissingSample:
-    """Draw y = ⟨x, β⟩ + noise on standard normal columns, and then hide entries of X completely at random.
+    """Draw y = ⟨x, β⟩ + noise on standard normal columns, and then remove entries of X completely at random.
 
     Parameters
     ----------
@@ -38,7 +38,7 @@ def make_missing_covariates(
     n_informative : int
         The nonzero slopes. Their sizes are within a factor of two, and their signs random.
     missing : float
-        The probability that an entry is hidden.
+        The probability that an entry is missing.
     signal : float
         The Euclidean norm of the slopes.
     noise_std : float

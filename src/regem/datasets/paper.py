@@ -108,7 +108,7 @@ def make_isotropic_missing(
     missing: float = 0.2,
     random_state: Seed = 0,
 ) -> PaperData:
-    """Draw y = ⟨x, β*⟩ + N(0, σ²) with x ~ N(0, I) and hide entries of x, the data of `IsotropicMissingCovariates`.
+    """Draw y = ⟨x, β*⟩ + N(0, σ²) with x ~ N(0, I) and drop entries of x: the data of `IsotropicMissingCovariates`.
 
     Each entry becomes NaN with the probability `missing`. The other parameters are those of `make_symmetric_clusters`.
     """

@@ -33,7 +33,7 @@ from regem.estimators.base import EMEstimator, private_generator, unless_auto
 from regem.estimators.categorical import learn_categories, with_codes, with_levels
 from regem.estimators.known_covariates import encode_covariates, learn_levels, term_names
 from regem.estimators.matrix import validate_matrix
-from regem.estimators.validation import require_aligned, validate_memberships, validate_rows
+from regem.estimators.validation import require_aligned, validate_responsibilities, validate_rows
 
 MOST_FACTORS = 100
 
@@ -298,7 +298,7 @@ class SparseGaussianMixture(ClusterMixin, SelectorMixin, EMEstimator):
         if isinstance(init, SparseGaussianMixture):
             self._check_columns_of_init()
             init = init.predict_proba(X, covariates=covariates if init.covariate_levels_ else None)
-        return None if init is None else validate_memberships(init, n_rows, int(self.n_components))
+        return None if init is None else validate_responsibilities(init, n_rows, int(self.n_components))
 
     def _storage(self, X: Any) -> Storage:
         check_is_fitted(self)

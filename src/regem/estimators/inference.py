@@ -104,8 +104,8 @@ def infer(
 ) -> Inference:
     """Standard errors, intervals, p-values and q-values for every coefficient, also with more features than rows.
 
-    They allow for the selection of features, the unknown memberships and the holes in X. They take the number of
-    components as given. The intercepts, the weights and any gates get intervals too.
+    They allow for the selection of features, the unknown memberships and the missing values in X. They take the number
+    of components as given. The intercepts, the weights and any gates get intervals too.
 
     Parameters
     ----------

@@ -15,7 +15,7 @@ from regem.estimators.base import EMEstimator, unless_auto
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.stack import checked_shape, require_complete, stacked, validate_stack
 from regem.estimators.structure import read_random_effects
-from regem.estimators.validation import RowArguments, level_names_of, validate_memberships, validate_response
+from regem.estimators.validation import RowArguments, level_names_of, validate_response, validate_responsibilities
 from regem.low_rank.fit import fit_low_rank
 from regem.low_rank.fitted import FittedLowRank
 from regem.low_rank.problem import Options
@@ -56,7 +56,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         With `groups`, whether each subject has an intercept of its own. "auto" gives it one if the data support that,
         unless `penalty` is None or `alpha` is a number.
     robust : bool, default=True
-        Set aside rows with a wild y, and limit the influence of a matrix that is far larger than the others.
+        Set aside rows whose y is an outlier, and limit the influence of a matrix that is far larger than the others.
     frequency_weights : bool, default=False
         Read `sample_weight` as the number of times that each row was observed, as in a frequency table.
     verbose : bool, default=False
@@ -86,9 +86,9 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
     support_ : ndarray of bool, shaped like one observation of X
         The entries with a nonzero coefficient. A low-rank matrix has few zeros, so this is mostly all or nothing.
     labels_, outliers_ : ndarrays of shape (n,)
-        Each training row's likeliest component, and whether it was set aside as wild.
+        Each training row's likeliest component, and whether it was set aside as an outlier.
     background_ : ndarray of shape (3,) or None
-        The centre, spread and faintness of the component that takes wild rows.
+        The centre, the spread and the offset to the log-weight of the component that takes outliers.
     random_covariance_ : ndarray of shape (1, 1) or None
         The variance of the subjects' intercepts.
     subject_counts_ : ndarray of shape (K,) or None
@@ -203,7 +203,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         if self.init is None:
             return None
         if not isinstance(self.init, EMEstimator):
-            return validate_memberships(self.init, n_rows, int(self.n_components))
+            return validate_responsibilities(self.init, n_rows, int(self.n_components))
         self._check_columns_of_init()
         if (found := np.shape(getattr(self.init, "coef_", None))) != (wanted := (self.n_components, *shape)):
             raise InputError(Argument("init"), f" has coefficients of shape {found}, but this fit needs {wanted}.")

@@ -39,7 +39,7 @@ def validate_matrix(estimator: BaseEstimator, X: Any, reset: bool) -> Storage:
 
 
 def _with_nan(X: Any) -> Any:
-    """X in a form that scikit-learn reads as numbers, with NaN for every kind of hole."""
+    """X in a form that scikit-learn reads as numbers, with NaN for every kind of missing value."""
     if isinstance(X, np.matrix):
         return np.asarray(X)
     if np.ma.is_masked(X):

@@ -1,4 +1,4 @@
-"""Sparse regression on a table with holes."""
+"""Sparse regression on a table with missing values."""
 
 from typing import Any, Self
 
@@ -18,9 +18,10 @@ from regem.regression.search.given import Slopes
 class MissingCovariateRegression(SparseRegressionEstimator):
     """A sparse regression, y = b + ⟨x, β⟩ + noise, on an X with NaN, with nothing to impute or to tune.
 
-    Each hidden entry has a mean and a variance given the rest of its row. A row counts the less, the more of its
-    prediction is hidden. This assumes that entries are missing at random: whether one is missing may depend on the
-    row's observed covariates, but not on its own value. The fit is a one-component `SparseRegressionMixture`.
+    Each missing entry has a mean and a variance given the rest of its row. The more of a row's prediction rests on
+    missing entries, the less the row counts. This assumes that entries are missing at random: whether one is missing
+    may depend on the row's observed covariates, but not on its own value. The fit is a one-component
+    `SparseRegressionMixture`.
 
     Parameters
     ----------
@@ -31,8 +32,8 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         The final λ, on standardised columns and in y's units, as glmnet's ``lambda``. "auto" takes it from the data.
     covariate_model : {"correlated", "independent", "auto"}, default="correlated"
         "correlated" learns what columns say about each other, through a few factors and a few neighbours a column.
-        "independent" gives a hidden entry its column's mean and variance. "auto" is "correlated" if the training X
-        has holes, and otherwise saves that work.
+        "independent" gives a missing entry its column's mean and variance. "auto" is "correlated" if the training X
+        has missing values, and otherwise saves that work.
     feature_groups : list of lists of columns, or one label a column, optional
         Columns that enter or leave together, such as the levels of a category.
     penalty_factors : array of shape (n_features,) or dict from column to number, optional
@@ -65,7 +66,7 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         The slopes, in the units of X and y.
     intercept_ : float
     noise_std_ : float
-        The standard deviation of y around the regression in a row with no holes.
+        The standard deviation of y around the regression in a row with no missing values.
     family_ : str
         "gaussian", or "binomial" for a y with two values, whose slopes are then on the log-odds of the larger.
     support_ : boolean array of shape (n_features,)
@@ -75,7 +76,7 @@ class MissingCovariateRegression(SparseRegressionEstimator):
     random_features_ : array of shape (q - 1,) or None
         The positions of the columns that have a random slope.
     covariates_ : Covariates
-        The covariate model. Its field `missing` is each column's share of holes in training.
+        The covariate model. Its field `missing` is each column's share of missing values in training.
     outliers_ : boolean array of shape (n,)
         The training rows that the background took.
     alpha_ : float
@@ -142,7 +143,7 @@ class MissingCovariateRegression(SparseRegressionEstimator):
         Parameters
         ----------
         X : array or data frame of shape (n, n_features)
-            NaN, ``pd.NA`` and null mark the holes.
+            NaN, ``pd.NA`` and null mark the missing values.
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
         groups : array of shape (n,), optional

@@ -9,7 +9,7 @@ from regem.checks import check_choice, check_flag, check_number
 from regem.errors import Argument, InputError, Setting
 from regem.estimators.regression_base import RegressionMixtureEstimator
 from regem.estimators.sparse_base import SparseRegressionEstimator
-from regem.estimators.validation import RowArguments, validate_memberships
+from regem.estimators.validation import RowArguments, validate_responsibilities
 from regem.families import Family
 from regem.families.choice import FAMILIES
 from regem.regression.search.given import GivenStart, Responsibilities
@@ -47,7 +47,7 @@ default="gaussian"
         Multiply each column's penalty in the regressions. 0 keeps a column in, and ``numpy.inf`` out.
     covariate_model : {"auto", "correlated", "independent"}, default="auto"
         How a NaN in X gets its mean and variance, as in `MissingCovariateRegression`. "auto" is "correlated" if the
-        training X has holes, and otherwise "independent", which costs nothing.
+        training X has missing values, and otherwise "independent", which costs nothing.
     random_effects : "auto", "intercept", None, or a list of names or positions, default="auto"
         With `groups`, the effects that each subject has of its own: an intercept, and a slope on each listed column.
         "auto" takes those that the data support, and none if `penalty` is None or `alpha` is a number.
@@ -92,7 +92,7 @@ default="gaussian"
     random_features_ : array of shape (q - 1,) or None
         The positions of the columns that have a random slope.
     covariates_ : Covariates
-        The covariate model. Its field `missing` is each column's share of holes in training.
+        The covariate model. Its field `missing` is each column's share of missing values in training.
     labels_, outliers_ : arrays of shape (n,)
         Each training row's likeliest component, and whether the background took it.
     subject_counts_ : array of shape (K,) or None
@@ -246,7 +246,7 @@ default="gaussian"
     def _start(self, n_rows: int) -> GivenStart:
         init, shape = self.init, (int(self.n_components), self.n_features_in_)
         if not isinstance(init, SparseRegressionMixture):
-            return Responsibilities(validate_memberships(init, n_rows, shape[0]))
+            return Responsibilities(validate_responsibilities(init, n_rows, shape[0]))
         if init.coef_.shape != shape:
             raise InputError(
                 Argument("init"), f" has coefficients of shape {init.coef_.shape}, but this fit needs {shape}."

@@ -134,7 +134,7 @@ def level_names_of(y: Any) -> tuple[str, ...] | None:
     return tuple(sorted(seen, key=str.casefold) if declared is None else [str(v) for v in declared if str(v) in seen])
 
 
-def validate_memberships(init: Any, n_rows: int, n_components: int) -> Array:
+def validate_responsibilities(init: Any, n_rows: int, n_components: int) -> Array:
     """A user's labels, of shape (n,), or responsibilities, of shape (n, K), as the latter."""
     values, name = to_numpy(init), Argument("init")
     if values.shape == (n_rows,):

@@ -1,4 +1,4 @@
-"""X with holes as the regressions see it: conditional means in a block's X, and their variances in its `hidden`."""
+"""X as the regressions see it: each missing entry is replaced by its conditional mean and its imputation variance."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -16,20 +16,21 @@ from regem.imputation.subjects import Pooling
 
 T = TypeVar("T")
 
-# A working set is that of a dense fit past this share of the rows and this many columns.
+# A working set belongs to a dense fit once its columns outnumber both this share of the rows and this count.
 DENSE_SHARE = 0.02
 DENSE_COLUMNS = 50
 
 
-def fill(design: Design, model: CovariateModel, distrust: Array, pooling: Pooling | None = None) -> Design:
-    """The design with its holes conditioned on the model: at once if it is small, and otherwise as they are read.
+def fill(design: Design, model: CovariateModel, inflation: Array, pooling: Pooling | None = None) -> Design:
+    """The design with its missing entries imputed: at once if it is small, and otherwise as they are read.
 
-    `distrust` has one entry a column, and goes into the blocks. A design with `pooling` is filled at once up to the
-    size of a working set, since a hole that reads as 0 hides a column that is constant within subjects.
+    `inflation` is each column's variance inflation, which the blocks carry. A design with `pooling` is filled at once
+    up to the size of a working set, since a column that is constant within subjects would not be found if its missing
+    entries were read as 0.
     """
     if not design.has_holes:
         return design
-    lazy, most = _FilledOnDemand(design, model, distrust, pooling), WORKING_ENTRIES if pooling else SMALL_ENTRIES
+    lazy, most = _FilledOnDemand(design, model, inflation, pooling), WORKING_ENTRIES if pooling else SMALL_ENTRIES
     return lazy if design.shape[0] * design.shape[1] > most else lazy.subset(None, None)
 
 
@@ -49,27 +50,27 @@ class _Filled(Design):
         center, scale = whole.center[which], whole.scale[which]
         super().__init__(DenseStorage(mean * scale + center), center, scale)
         self.mean, self.variance = mean, variance
-        self.distrust: Array = whole.distrust[which]
+        self.inflation: Array = whole.inflation[which]
 
     def subset(self, rows: Array | None, columns: Array | None) -> Design:
         return _Filled(self, columns, self.take(rows, columns), DenseStorage(self.variance).take(rows, columns))
 
     def restrict(self, rows: Block, columns: Array, intercept: bool = False) -> Source:
-        rows = _distrusting(rows, self.shape[0], self.distrust[columns], intercept)
-        return _with_holes(rows, self.mean[:, columns], self.variance[:, columns], intercept)
+        rows = _with_inflation(rows, self.shape[0], self.inflation[columns], intercept)
+        return _with_moments(rows, self.mean[:, columns], self.variance[:, columns], intercept)
 
 
 class _FilledOnDemand(Design):
-    """A large design. Working sets and subsets are conditioned; a product with all columns reads a hole as 0.
+    """A large design. Working sets and subsets are imputed; a product with all columns reads a missing entry as 0.
 
     That is enough to screen columns and to check optimality: a fit that has missed nothing leaves residuals that are
     uncorrelated with every observed entry. But leaving a row out judges a dense fit fairly only at the exact optimum.
     So once a working set is large, the products are taken with a float32 copy of the means, if that is within limits.
     """
 
-    def __init__(self, design: Design, model: CovariateModel, distrust: Array, pooling: Pooling | None) -> None:
+    def __init__(self, design: Design, model: CovariateModel, inflation: Array, pooling: Pooling | None) -> None:
         super().__init__(design.storage, design.center, design.scale, has_holes=True)
-        self.raw, self.model, self.distrust, self.pooling = design, model, distrust, pooling
+        self.raw, self.model, self.inflation, self.pooling = design, model, inflation, pooling
         self._dense = False
         self._kept: dict[int, tuple[Array, Array]] = {}
 
@@ -100,9 +101,9 @@ class _FilledOnDemand(Design):
         """
         self._dense |= columns.size > max(DENSE_SHARE * self.shape[0], DENSE_COLUMNS)
         if 2 * self.shape[0] * columns.size > WORKING_ENTRIES and not self.keeps(rows, columns.size):
-            convert = partial(_condition_block, self.model, columns, self.distrust[columns], intercept)
+            convert = partial(_condition_block, self.model, columns, self.inflation[columns], intercept)
             return _Converted(evidence_for(self.raw, self.model, rows, columns), convert)
-        rows = _distrusting(rows, self.shape[0], self.distrust[columns], intercept)
+        rows = _with_inflation(rows, self.shape[0], self.inflation[columns], intercept)
         known, new = self._kept, np.array([j for j in columns if j not in self._kept], dtype=np.intp)
         if new.size:
             mean, variance = self._conditioned(self.raw, new)
@@ -123,11 +124,11 @@ class _FilledOnDemand(Design):
         return pooling.applied(np.concatenate(means), np.concatenate(variances), columns)
 
 
-def _distrusting(rows: Block, n_rows: int, distrust: Array, intercept: bool) -> Block:
-    if not (distrust > 1).any():
+def _with_inflation(rows: Block, n_rows: int, inflation: Array, intercept: bool) -> Block:
+    if not (inflation > 1).any():
         return rows
     return rows._replace(
-        distrust=np.broadcast_to(np.r_[np.ones(int(intercept)), distrust], (n_rows, distrust.size + intercept))
+        distrust=np.broadcast_to(np.r_[np.ones(int(intercept)), inflation], (n_rows, inflation.size + intercept))
     )
 
 
@@ -138,15 +139,15 @@ def _empty(rows: Block, n_rows: int, width: int, intercept: bool) -> Block:
     return rows._replace(X=X, hidden=hidden)
 
 
-def _with_holes(rows: Block, mean: Array, variance: Array, intercept: bool) -> Block:
+def _with_moments(rows: Block, mean: Array, variance: Array, intercept: bool) -> Block:
     block = _empty(rows, mean.shape[0], mean.shape[1], intercept)
     block.X[:, intercept:], block.hidden[:, intercept:] = mean, variance
     return block
 
 
-def _condition_block(model: CovariateModel, columns: Array, distrust: Array, intercept: bool, block: Block) -> Block:
-    rows = _distrusting(block, len(block.X), distrust, intercept)
-    return _with_holes(rows, *condition(model, block.X, columns), intercept)
+def _condition_block(model: CovariateModel, columns: Array, inflation: Array, intercept: bool, block: Block) -> Block:
+    rows = _with_inflation(block, len(block.X), inflation, intercept)
+    return _with_moments(rows, *condition(model, block.X, columns), intercept)
 
 
 @dataclass(frozen=True)

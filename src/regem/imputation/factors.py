@@ -1,4 +1,4 @@
-"""Factor analysis of a standardised table with holes: x = μ + Λf + e, f ~ N(0, I), e_j ~ N(0, ψ_j)."""
+"""Factor analysis of a standardised table with missing entries: x = μ + Λf + e, f ~ N(0, I), e_j ~ N(0, ψ_j)."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from regem.engine.linear_algebra import SPARE_DIRECTIONS, factor_information, ma
 MAX_FACTORS = 32  # The work on a row grows with the square; neighbours pick up the structure beyond.
 ROWS_PER_FACTOR = 5  # With fewer observed entries for each loading, its noise outweighs what it predicts.
 SCARCE_ROWS = 10  # With fewer observed entries for each loading, a column's loadings are shrunk.
-PROMINENCE = 2.0  # A factor's eigenvalue over a late one's. Noise and long chains of neighbours stay under this.
+PROMINENCE = 2.0  # A factor's eigenvalue is at least this many times a late one. That of mere noise is not.
 MIN_UNIQUENESS = 1e-4  # Keeps a duplicated column from pinning a factor with infinite precision.
 MAX_SWEEPS = 12
 SETTLED = 0.02  # Stop when a sweep lowers the mean log uniqueness by less.
@@ -41,15 +41,15 @@ def factor_posterior(factors: Factors, values: Array, observed: Array) -> tuple[
     return np.matmul(covariance, evidence[:, :, None])[:, :, 0], covariance
 
 
-def split_holes(block: Array, dtype: type = np.float64) -> tuple[Array, Array]:
-    """The block with zeros in its holes, and its 0/1 array of observed entries."""
+def split_missing(block: Array, dtype: type = np.float64) -> tuple[Array, Array]:
+    """The block with zeros for its missing entries, and its 0/1 array of observed entries."""
     values: Array = np.array(block, dtype=dtype, order="C")
-    return values, _zero_holes(values.ravel()).reshape(values.shape)
+    return values, _zero_missing(values.ravel()).reshape(values.shape)
 
 
 def unit_columns(table: Array) -> Array:
-    """The table's columns as float32 rows (p, n) of length 1, with zeros in the holes."""
-    unit, _ = split_holes(table.T, np.float32)
+    """The table's columns as float32 rows (p, n) of length 1, with zeros for the missing entries."""
+    unit, _ = split_missing(table.T, np.float32)
     unit /= np.maximum(np.sqrt(np.einsum("ji,ji->j", unit, unit)), np.finfo(np.float32).tiny)[:, None]
     return unit
 
@@ -71,7 +71,7 @@ def prominent_scores(table: Array, most: int) -> Array:
 
 def fit_factors(sample: Array, scores: Array) -> Factors:
     """Fit a standardised sample with NaN by alternating regressions, from a guess (n, r) at its scores."""
-    values, observed = split_holes(sample)
+    values, observed = split_missing(sample)
     factors = _regress_columns(values, observed, scores, np.zeros((*scores.shape, scores.shape[1])))
     for _ in range(MAX_SWEEPS):
         previous = factors
@@ -87,7 +87,7 @@ def take_out(factors: Factors, sample: Array) -> tuple[Array, Array]:
     Scores that were fitted to a row shrink its residuals and make them oppose each other, by λ_jᵀSλ_k. The extra
     rows put that back into any covariance computed from the residuals.
     """
-    values, observed = split_holes(sample)
+    values, observed = split_missing(sample)
     scores, covariance = factor_posterior(factors, values, observed)
     counts = observed.sum(axis=0)
     mean_covariance = masked_sums(observed.T, covariance) / np.maximum(counts, 1)[:, None, None]
@@ -129,8 +129,8 @@ def _regress_columns(values: Array, observed: Array, scores: Array, covariance: 
 
 
 @compiled
-def _zero_holes(values: Array) -> Array:
-    """Zero the NaN in place and return the 0/1 array of the rest: without branches, which holes at random defeat."""
+def _zero_missing(values: Array) -> Array:
+    """Zero the NaN in place and return the 0/1 array of observed entries. A branch here would often be mispredicted."""
     observed = np.empty_like(values)
     for i in range(len(values)):
         present = values[i] == values[i]

@@ -1,12 +1,12 @@
-"""The mean and covariance of a small group of columns with holes, and its regressions for each pattern of holes."""
+"""The mean and covariance of a small group of columns, and its regressions for each pattern of missing entries."""
 
 import numpy as np
 
 from regem.arrays import Array, compiled
 
-# Holes are taken to follow the observed values when a column's mean, over the rows that hide another, is this many
-# standard errors out.
-TELLING_SHIFT = 3.5
+# Entries are not missing completely at random (MCAR) if a column's mean, over the rows that lack another column, lies
+# this many standard errors from its overall mean.
+MCAR_Z_LIMIT = 3.5
 # Maximum likelihood ends when no moment moves by this share of its scale, or after this many steps.
 SETTLED = 2e-3
 MOST_STEPS = 60
@@ -68,37 +68,37 @@ def pairwise_correlations(values: Array, observed: Array, members: Array) -> Arr
 
 
 @compiled
-def refit_where_holes_tell(values: Array, observed: Array, members: Array, means: Array, covariances: Array) -> None:
-    """Replace a group's moments by those of maximum likelihood if its holes follow its observed values.
+def refit_unless_mcar(values: Array, observed: Array, members: Array, means: Array, covariances: Array) -> None:
+    """Replace a group's moments by those of maximum likelihood if missingness depends on its observed values.
 
-    Moments taken pair by pair are right only for holes that fall completely at random, and far cheaper.
+    Moments taken pair by pair are far cheaper, but are right only for entries that are missing completely at random.
     """
     for j, padded in enumerate(members):
         group = padded[padded >= 0]
         shift = 0.0
         for k in group[1:]:
             shift = max(shift, _shift(values[j], observed[j], observed[k]), _shift(values[k], observed[k], observed[j]))
-        if shift > TELLING_SHIFT:
+        if shift > MCAR_Z_LIMIT:
             size = len(group)
             _maximize(_pattern_sums(values, observed, group), means[j, :size], covariances[j, :size, :size])
 
 
 @compiled
 def _shift(values: Array, observed: Array, other_observed: Array) -> float:
-    """The z-score of a centred column's mean over the rows in which another column is hidden."""
-    n_rows = n_hidden = total = squares = np.float32(0)
+    """The z-score of a centred column's mean over the rows in which another column is missing."""
+    n_rows = n_missing = total = squares = np.float32(0)
     for i in range(len(values)):
         n_rows += observed[i]
-        n_hidden += observed[i] - observed[i] * other_observed[i]
+        n_missing += observed[i] - observed[i] * other_observed[i]
         total += values[i] - values[i] * other_observed[i]
         squares += values[i] * values[i]
-    spread = squares * n_hidden * (n_rows - n_hidden)
+    spread = squares * n_missing * (n_rows - n_missing)
     return abs(total) * n_rows / np.sqrt(spread) if spread > 0 else 0.0
 
 
 @compiled
 def _pattern_sums(values: Array, observed: Array, group: Array) -> Array:
-    """Σ (1, x)(1, x)ᵀ over the rows of each pattern, with zeros in the holes."""
+    """Σ (1, x)(1, x)ᵀ over the rows of each pattern, with zeros for the missing entries."""
     size = len(group) + 1
     sums, row = np.zeros((1 << (size - 1), size, size)), np.ones(size)
     for i in range(values.shape[1]):
@@ -114,7 +114,7 @@ def _pattern_sums(values: Array, observed: Array, group: Array) -> Array:
 
 @compiled
 def _maximize(sums: Array, mean: Array, covariance: Array) -> None:
-    """Maximum likelihood for a Gaussian with holes, in place: fill in the expected sums, take their moments, repeat."""
+    """Fit a Gaussian with missing entries by EM, in place: fill in the expected sums, take their moments, repeat."""
     size = len(mean)
     parameters = np.full((size + 1, size + 1), -1.0)
     for _ in range(MOST_STEPS):

@@ -9,8 +9,8 @@ from regem.imputation.factors import fit_factors, most_factors, no_factors, prom
 from regem.imputation.model import CovariateModel, condition, independent_columns
 from regem.imputation.neighbours import fit_neighbours
 
-HELD_OUT_SHARE = 0.08  # Of the entries in the rows that judge the candidates. The fit does without them.
-JUDGING_CELLS = 50_000  # About 4,000 held-out entries, which tell errors apart to a percent.
+HELD_OUT_SHARE = 0.08  # This share of the entries in some rows is held out of the fit, to compare the candidates.
+JUDGING_CELLS = 50_000  # Those rows have this many entries. The 4,000 held out tell errors apart to a percent.
 MIN_JUDGING_ROWS = 24  # Entries of one row err together, so a wide table still needs a number of rows.
 MIN_HELD_OUT = 10  # With fewer there is nothing to judge by, and the columns stay independent.
 MIN_GROWTH = 0.15  # A refit is worth its time only for more than this share of new factors.
@@ -20,7 +20,7 @@ WORTHWHILE = 0.99  # More factors must cut the error to this share of the best s
 def learn_covariates(sample: Array) -> CovariateModel:
     """The best of neighbours alone and of neighbours with ever more factors, for a standardised sample with NaN.
 
-    Candidates are compared by their absolute error, which a few wild entries cannot decide.
+    Candidates are compared by their absolute error, which a few outliers cannot decide.
     """
     sample, held_out = _shuffle_and_hold_out(np.asarray(sample, dtype=np.float32))
     rows = slice(len(held_out))
@@ -42,8 +42,8 @@ def learn_covariates(sample: Array) -> CovariateModel:
 def _candidates(sample: Array) -> Iterator[CovariateModel]:
     """No factors, then the prominent ones, and more for as long as the residuals show any.
 
-    The noise of holes that are read as zeros hides the small factors of a nearly collinear table until the large
-    ones are taken out.
+    Missing entries that are read as zeros add noise. It masks the small factors of a nearly collinear table until the
+    large ones are taken out.
     """
     factors, scores, residuals = no_factors(sample.shape[1]), np.zeros((len(sample), 0)), sample
     most = most_factors(*sample.shape)

@@ -1,6 +1,6 @@
 """The covariate model: a few factors, plus a few neighbours for each column.
 
-A hidden entry is predicted in two stages. The row's observed entries give its factor scores f. What the factors
+A missing entry is predicted in two stages. The row's observed entries give its factor scores f. What the factors
 leave over in the column's observed neighbours N then predicts what they leave over in the column itself:
 
     E[x_j] = μ_j + λ_jᵀf + wᵀ(x_N - μ_N - Λ_N·f)        w = Ψ_NN⁻¹·Ψ_Nj
@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array, compiled
-from regem.imputation.factors import Factors, factor_posterior, no_factors, split_holes
+from regem.imputation.factors import Factors, factor_posterior, no_factors, split_missing
 from regem.imputation.groups import sweep_patterns
 from regem.imputation.neighbours import Neighbours, no_neighbours, renumbered
 
@@ -31,7 +31,7 @@ class CovariateModel(NamedTuple):
 class _Evidence(NamedTuple):
     """What some rows say about w target columns. `members` indexes the u columns that their groups use."""
 
-    residuals: Array  # (u, n), NaN in the holes
+    residuals: Array  # (u, n), NaN where an entry is missing
     members: Array  # (w, m + 1)
     groups: Array  # (w, m + 1, m + 1)
     loadings: Array  # (u, r)
@@ -57,10 +57,10 @@ def stretched(model: CovariateModel, stretches: Array) -> CovariateModel:
 def filled_variances(model: CovariateModel, missing: Array) -> Array:
     """About the variance of each column once filled, counting the factors and the nearest neighbour."""
     members, _, covariance = model.neighbours
-    hidden = covariance[:, 0, 0].copy()
+    unexplained = covariance[:, 0, 0].copy()
     if members.shape[1] > 1:
-        hidden -= (1 - missing[members[:, 1]]) * covariance[:, 0, 1] ** 2 / covariance[:, 1, 1]
-    return 1 - missing * np.minimum(hidden, 1)
+        unexplained -= (1 - missing[members[:, 1]]) * covariance[:, 0, 1] ** 2 / covariance[:, 1, 1]
+    return 1 - missing * np.minimum(unexplained, 1)
 
 
 def columns_needed(model: CovariateModel, columns: Array) -> Array:
@@ -84,7 +84,7 @@ def condition(model: CovariateModel, block: Array, columns: Array) -> tuple[Arra
 def combination_moments(model: CovariateModel, block: Array, columns: Array, coef: Array) -> tuple[Array, Array]:
     """The means and variances (K, n) of ⟨x, β_k⟩ for `coef` (K, w), given each row's observed entries.
 
-    The variances count the covariance between hidden entries that share factors or are neighbours.
+    The variances count the covariance between missing entries that share factors or are neighbours.
     """
     mean, fitted, evidence = _gather(model, block, columns)
     _fill(mean, fitted, model.neighbours.mean[columns], *evidence)
@@ -97,7 +97,7 @@ def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array,
     """The target columns (w, n), the factors' prediction of them, and the rest of what the kernels read."""
     factors, members = model.factors, model.neighbours.members[columns]
     if factors.loadings.size:
-        scores, covariance = factor_posterior(factors, *split_holes(block))
+        scores, covariance = factor_posterior(factors, *split_missing(block))
     else:
         scores, covariance = np.zeros((len(block), 0)), np.zeros((len(block), 0, 0))
     used, members = renumbered(members)
@@ -110,10 +110,10 @@ def _gather(model: CovariateModel, block: Array, columns: Array) -> tuple[Array,
 
 @compiled
 def _regressions(residuals: Array, group: Array, covariance: Array, loadings: Array) -> tuple[Array, ...]:
-    """Regress a group's first column on its observed neighbours, in each row that hides it.
+    """Regress a group's first column on its observed neighbours, in each row that lacks it.
 
     Returns those rows, their patterns (bit k - 1 is set if member k is observed) and two tables by pattern. The first
-    holds w at the observed members, and the conditional covariances at the hidden ones. The second is g = λ_j - Λ_Nᵀw.
+    holds w at the observed members, and the conditional covariances at the missing ones. The second is g = λ_j - Λ_Nᵀw.
     """
     rows, count = np.empty(residuals.shape[1], np.int64), 0
     for i in range(len(rows)):
@@ -124,13 +124,13 @@ def _regressions(residuals: Array, group: Array, covariance: Array, loadings: Ar
         for h in range(count):
             patterns[h] |= (not np.isnan(residuals[group[k], rows[h]])) << (k - 1)
     swept = sweep_patterns(covariance[:size, :size])[:, 0]
-    exposure = np.empty((len(swept), loadings.shape[1]))
+    net_loadings = np.empty((len(swept), loadings.shape[1]))
     for pattern in range(len(swept)):
         for a in range(loadings.shape[1]):
-            exposure[pattern, a] = loadings[group[0], a]
+            net_loadings[pattern, a] = loadings[group[0], a]
             for k in range(1, size):
-                exposure[pattern, a] -= (pattern >> (k - 1) & 1) * swept[pattern, k] * loadings[group[k], a]
-    return rows, patterns, swept, exposure
+                net_loadings[pattern, a] -= (pattern >> (k - 1) & 1) * swept[pattern, k] * loadings[group[k], a]
+    return rows, patterns, swept, net_loadings
 
 
 @compiled
@@ -154,13 +154,13 @@ def _fill(
     loadings: Array,
     score_covariance: Array,
 ) -> Array:
-    """Write the conditional means into the holes of `mean` (w, n), and return the conditional variances."""
+    """Write the conditional means into the missing entries of `mean` (w, n), and return the conditional variances."""
     variance = np.zeros(mean.shape)
     for t, group in enumerate(members):
-        rows, patterns, swept, exposure = _regressions(residuals, group, groups[t], loadings)
+        rows, patterns, swept, net_loadings = _regressions(residuals, group, groups[t], loadings)
         for h, i in enumerate(rows):
             mean[t, i] = fitted[t, i] + centers[t, 0]
-            variance[t, i] = swept[patterns[h], 0] + _quadratic(score_covariance, i, exposure, patterns[h])
+            variance[t, i] = swept[patterns[h], 0] + _quadratic(score_covariance, i, net_loadings, patterns[h])
         for k in range(1, swept.shape[1]):
             for h in range(len(rows)):
                 term = swept[patterns[h], k] * (residuals[group[k], rows[h]] - centers[t, k])
@@ -177,17 +177,17 @@ def _combine(
     loadings: Array,
     score_covariance: Array,
 ) -> Array:
-    """Σ_jk β_j·β_k·Cov[e_j, e_k] + dᵀSd with d = Σ_j β_j·g_j, over the hidden entries of each row."""
+    """Σ_jk β_j·β_k·Cov[e_j, e_k] + dᵀSd with d = Σ_j β_j·g_j, over the missing entries of each row."""
     n_rows = residuals.shape[1]
     variance, direction = np.zeros(n_rows), np.zeros((n_rows, loadings.shape[1]))
     for t, group in enumerate(members):
-        rows, patterns, swept, exposure = _regressions(residuals, group, groups[t], loadings)
+        rows, patterns, swept, net_loadings = _regressions(residuals, group, groups[t], loadings)
         for h, i in enumerate(rows):
             for k in range(swept.shape[1]):
                 if not (patterns[h] << 1) >> k & 1:
                     variance[i] += beta[group[0]] * beta[group[k]] * swept[patterns[h], k]
             for a in range(loadings.shape[1]):
-                direction[i, a] += beta[group[0]] * exposure[patterns[h], a]
+                direction[i, a] += beta[group[0]] * net_loadings[patterns[h], a]
     for i in range(n_rows):
         variance[i] = max(variance[i], 0.0) + _quadratic(score_covariance, i, direction, i)
     return variance

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from regem.arrays import Array
-from regem.imputation.factors import MIN_UNIQUENESS, split_holes, unit_columns
-from regem.imputation.groups import pairwise_correlations, refit_where_holes_tell
+from regem.imputation.factors import MIN_UNIQUENESS, split_missing, unit_columns
+from regem.imputation.groups import pairwise_correlations, refit_unless_mcar
 from regem.imputation.partners import Partners, correlation_slabs
 
-MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% hidden, a whole side is hidden only 9% of the time.
+MAX_NEIGHBOURS = 6  # Three on each side in a chain: with 45% missing, all three are missing only 9% of the time.
 SEARCH_WIDTH = 4096  # A wider table is searched among the columns this near, which keeps the time linear in its width.
 SEARCH_ROWS = 1000  # Enough to tell a correlation of 0.15 from noise.
 PRIOR_ROWS = 30.0  # The weights' ridge is worth this many rows, times the variance that the nearest neighbour leaves.
-MARGIN = 0.5  # Standard errors beyond the largest correlation that noise gives among this many columns.
+MARGIN = 0.5  # A neighbour's correlation exceeds the largest that noise would give by this many standard errors.
 
 
 class Neighbours(NamedTuple):
@@ -46,7 +46,7 @@ def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
     members = nearest_columns(residuals[:SEARCH_ROWS])
     if members.shape[1] == 1:
         return no_neighbours(variance)
-    values, observed = split_holes(residuals.T, np.float32)
+    values, observed = split_missing(residuals.T, np.float32)
     correlation = pairwise_correlations(values, observed, members)
     eigenvalues, vectors = np.linalg.eigh(correlation)
     floor = np.maximum(-2 * eigenvalues[:, :1], MIN_UNIQUENESS)
@@ -55,7 +55,7 @@ def fit_neighbours(residuals: Array, variance: Array) -> Neighbours:
     correlation = vectors * eigenvalues[:, None, :] @ vectors.transpose(0, 2, 1)
     spread = np.sqrt(variance)[members]
     groups = Neighbours(members, np.zeros(members.shape), correlation * spread[:, :, None] * spread[:, None, :])
-    refit_where_holes_tell(values, observed, *groups)
+    refit_unless_mcar(values, observed, *groups)
     return groups
 
 

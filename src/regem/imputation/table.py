@@ -28,16 +28,17 @@ LEAST_SAMPLE_ROWS = 500
 MOST_SAMPLE_ROWS = 5000
 # The model is only an approximation, so its error is taken as this many times what sampling alone would give.
 CAUTION = 2.0
-# Filling narrows a column, so that its slope would need more evidence to enter. It is stretched back to this spread,
+# Imputation lowers a column's variance, so that its slope would need more evidence to enter. The column is therefore
+# stretched back to this standard deviation.
 LEAST_SPREAD = 0.85
-# but at most this many times: a slope that rests on a handful of rows would blur all the others.
+# It is stretched at most this many times, since a slope that rests on a handful of rows adds noise to all the others.
 MOST_STRETCH = 2.0
 
 
 class Covariates(NamedTuple):
-    """Each column's mean, standard deviation and share of holes in training, and the model of the standardised ones.
+    """Each column's mean, standard deviation and missing share in training, and the model of the standardised ones.
 
-    If the rows had holes and came in subjects, `correlations` is each column's intraclass correlation.
+    If the rows had missing entries and came in subjects, `correlations` is each column's intraclass correlation.
     """
 
     center: Array
@@ -47,8 +48,8 @@ class Covariates(NamedTuple):
     correlations: Array | None = None
 
     @classmethod
-    def learn(cls, design: Design, holes: Array, usable: Array, kind: str) -> "Covariates":
-        """Learn one of the `COVARIATE_MODELS` from the rows masked by `usable`. `holes` counts each column's NaN."""
+    def learn(cls, design: Design, n_missing: Array, usable: Array, kind: str) -> "Covariates":
+        """Learn one of the `COVARIATE_MODELS` from the `usable` rows. `n_missing` counts each column's NaN."""
         n_rows, n_columns = design.shape
         too_sparse = isinstance(design.storage, SparseStorage) and n_rows * n_columns > SAMPLE_ENTRIES
         if too_sparse and design.has_holes and kind == "correlated":
@@ -57,23 +58,24 @@ class Covariates(NamedTuple):
                 "Pass covariate_model='independent', or X as a NumPy array."
             )
         if too_sparse or kind == "independent" or (kind == "auto" and not design.has_holes):
-            return cls(design.center, design.scale, holes / n_rows, independent_columns(n_columns))
+            return cls(design.center, design.scale, n_missing / n_rows, independent_columns(n_columns))
         rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[: _sample_rows(n_rows, n_columns)])
         model = learn_covariates(design.take(rows, None).astype(np.float32))
-        return cls(design.center, design.scale, holes / n_rows, model)
+        return cls(design.center, design.scale, n_missing / n_rows, model)
 
     def filled(self, storage: Storage, subjects: Array | None = None) -> Design:
-        """The training table's design, with its holes conditioned and its narrowed columns stretched.
+        """The training table's design, with its missing entries imputed and its narrowed columns stretched.
 
-        A column is distrusted by the number of rows that hide it for each row that taught the model to fill it.
+        A column's imputation variance is inflated in proportion to the number of rows that lack it, over the number
+        from which the model learned it. The model's error is the same in all of them, and does not average out.
         """
         spreads = np.sqrt(filled_variances(self.model, self.missing))
         stretches = LEAST_SPREAD / np.clip(spreads, LEAST_SPREAD / MOST_STRETCH, LEAST_SPREAD)
         design = Design(storage, self.center, self.scale / stretches, bool(self.missing.any()))
         n_rows = storage.shape[0]
-        teaching = _sample_rows(n_rows, self.missing.size) * (1 - self.missing)
+        n_observed = _sample_rows(n_rows, self.missing.size) * (1 - self.missing)
         learned = self.model.factors.loadings.any(axis=1) | (self.model.neighbours.members[:, 1:] >= 0).any(axis=1)
-        ratios = CAUTION * learned * n_rows * self.missing / np.maximum(teaching, 1)
+        ratios = CAUTION * learned * n_rows * self.missing / np.maximum(n_observed, 1)
         pooling = (
             None if subjects is None or self.correlations is None else Pooling(subjects, self.correlations, stretches)
         )
@@ -94,7 +96,7 @@ class Covariates(NamedTuple):
         return np.hstack(means) + (slopes @ self.center)[:, None], np.hstack(variances)
 
     def impute(self, storage: Storage) -> Array:
-        """A float64 copy of X with conditional means in its holes."""
+        """A float64 copy of X with conditional means for its missing entries."""
         if not isinstance(storage, DenseStorage) and storage.shape[0] * storage.shape[1] > SAMPLE_ENTRIES:
             raise ValueError(
                 f"impute returns a NumPy array, and does not make one from {storage.kind} of over {SAMPLE_ENTRIES:,} "

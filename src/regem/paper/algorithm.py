@@ -66,7 +66,7 @@ def regularized_em(
     model : QuadraticModel
         One of `regem.models`, or any object with their method ``quadratic(coef, X, y)``.
     X : array of shape (n, p) or (n, p1, p2)
-        The rows. NaN marks a hidden entry, for a model that takes them.
+        The rows. NaN marks a missing entry, for a model that takes them.
     y : array of shape (n,), optional
         The response. The Gaussian mixture takes none.
     penalty : Penalty

@@ -72,7 +72,7 @@ def _numbers(name: str, values: Any, missing: bool = False) -> Array:
     if not allowed.all():
         place = [int(index) for index in np.unravel_index(allowed.argmin(), array.shape)]
         what = "NaN" if np.isnan(array[tuple(place)]) else "infinity"
-        hint = " IsotropicMissingCovariates is the model for hidden entries." if (name, what) == ("X", "NaN") else ""
+        hint = " IsotropicMissingCovariates is the model for missing entries." if (name, what) == ("X", "NaN") else ""
         raise ValueError(f"{name} has {what} at {name}{place}.{hint}")
     return array
 

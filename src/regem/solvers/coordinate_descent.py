@@ -38,7 +38,7 @@ def _sweep(
     linear: Array,
     thresholds: Array,
     edges: Array,
-    bend: float,
+    inverse_concavity: float,
     ridge: float,
     coef: Array,
     slopes: Array,
@@ -46,7 +46,8 @@ def _sweep(
     """Update each group in turn, in place, and say whether the coefficients settled.
 
     A lone coefficient moves to its exact minimiser, soft(G_jj·β_j + (c - Gβ)_j, w·t)/(G_jj + ridge·t). The weight is
-    MCP's, w = (1 - bend·G_jj·|β_j|/t)₊, and `slopes` receives w·t. A threshold that is not finite means β = 0.
+    MCP's, w = (1 - G_jj·|β_j|/(γ·t))₊ for the concavity γ, and `slopes` receives w·t. A threshold that is not finite
+    means β = 0.
     """
     size = coef.size
     descent, reach = linear.copy(), 0.0
@@ -62,16 +63,16 @@ def _sweep(
         for g in range(edges.size - 1):
             first, last = edges[g], edges[g + 1]
             if last - first > 1:
-                _group_step(gram, descent, thresholds, first, last, bend, ridge, coef, slopes, target)
+                _group_step(gram, descent, thresholds, first, last, inverse_concavity, ridge, coef, slopes, target)
             else:
                 t, curvature = thresholds[first], gram[first, first]
-                force = descent[first] + curvature * coef[first]
-                slopes[first] = max(0.0, t - bend * curvature * abs(coef[first]))
+                correlation = descent[first] + curvature * coef[first]
+                slopes[first] = max(0.0, t - inverse_concavity * curvature * abs(coef[first]))
                 target[first] = 0.0
-                if t < math.inf and abs(force) > slopes[first]:
+                if t < math.inf and abs(correlation) > slopes[first]:
                     if curvature + ridge * t <= 0:
                         return False
-                    target[first] = (force - math.copysign(slopes[first], force)) / (curvature + ridge * t)
+                    target[first] = (correlation - math.copysign(slopes[first], correlation)) / (curvature + ridge * t)
             for j in range(first, last):
                 if last - first > 1 and thresholds[j] < NEGLIGIBLE and gram[j, j] > 0:
                     target[j] = coef[j] + descent[j] / gram[j, j]
@@ -94,7 +95,7 @@ def _group_step(
     thresholds: Array,
     first: int,
     last: int,
-    bend: float,
+    inverse_concavity: float,
     ridge: float,
     coef: Array,
     slopes: Array,
@@ -103,7 +104,7 @@ def _group_step(
     """Write to `target` a proximal step in the coordinates u = t ⊙ β, where the group's penalty is a plain norm.
 
     The step length is 1/L, with L Gershgorin's bound on the group's curvature. The norm's weight is MCP's,
-    w = (1 - bend·curvature·‖u‖)₊. Members without a threshold are left to the caller.
+    w = (1 - curvature·‖u‖/γ)₊. Members without a threshold are left to the caller.
     """
     bound = curvature = norm = 0.0
     for j in range(first, last):
@@ -116,7 +117,7 @@ def _group_step(
             bound = max(bound, row)
             curvature += gram[j, j] / (t * t * (last - first))
             norm += (t * coef[j]) ** 2
-    weight = max(0.0, 1 - bend * curvature * math.sqrt(norm))
+    weight = max(0.0, 1 - inverse_concavity * curvature * math.sqrt(norm))
     norm = 0.0
     for j in range(first, last):
         t = thresholds[j]

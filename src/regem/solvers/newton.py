@@ -34,8 +34,8 @@ def group_curvature(slopes: Array, groups: Array, coef: Array) -> Array:
     """The Hessian of Σ_g ‖s_g ⊙ β_g‖: (diag(s²) - ddᵀ)/n for a group of norm n and gradient d, or 0 if it is one."""
     norms = np.sqrt(np.bincount(groups, (slopes * coef) ** 2))[groups]
     inverse = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-    curved, pull = inverse * (np.bincount(groups, slopes > 0)[groups] > 1), slopes**2 * coef * inverse
-    return np.diag(curved * slopes**2) - (groups[:, None] == groups) * np.outer(curved * pull, pull)
+    curved, gradient = inverse * (np.bincount(groups, slopes > 0)[groups] > 1), slopes**2 * coef * inverse
+    return np.diag(curved * slopes**2) - (groups[:, None] == groups) * np.outer(curved * gradient, gradient)
 
 
 def _step(gram: Array, linear: Array, slopes: Array, groups: Array, coef: Array) -> Array:
@@ -46,14 +46,14 @@ def _step(gram: Array, linear: Array, slopes: Array, groups: Array, coef: Array)
 
     sizes = norms(coef)[groups]
     inverse = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > 0)
-    pull, descent = slopes**2 * coef * inverse, linear - gram @ coef
+    gradient, descent = slopes**2 * coef * inverse, linear - gram @ coef
     curved = inverse * (np.bincount(groups, slopes > 0)[groups] > 1)
     system = gram + group_curvature(slopes, groups, coef) if curved.any() else gram.copy()
     system.flat[:: coef.size + 1] += JITTER * gram.diagonal()
-    _, step, failed = dposv(system, descent - pull)
+    _, step, failed = dposv(system, descent - gradient)
     if failed:
         return coef
-    approach = -np.bincount(groups, pull * step)[groups] * inverse
+    approach = -np.bincount(groups, gradient * step)[groups] * inverse
     first = np.argmax(approach)
     step /= max(approach[first], 1)
     if approach[first] > 1 and not curved[first] and slopes[first] > 0:

@@ -9,21 +9,21 @@ from regem.solvers.quadratic import RowQuadratic, Solution
 
 # A round lets in as many coefficients as are nonzero, or this many if that is more.
 LEAST_GROWTH = 32
-# A pull within this margin of its threshold is rounding, not a violation.
-PULL_MARGIN = 1e-6
-# Columns that pull at this share of their threshold join the working set early, which saves passes over X.
+# A KKT ratio is a gradient over its threshold. One that passes 1 by less than this is rounding, not a violation.
+KKT_MARGIN = 1e-6
+# Columns whose KKT ratio passes this join the working set early, which saves passes over X.
 NEAR_VIOLATION = 0.8
 # Each round lowers the objective, and a few are usual.
 MAX_ROUNDS = 200
 
 
-def worst_violators(pull: Array, working: Array, most: int) -> Array:
-    """The positions outside `working` whose pull passes 1: the strongest `most` of them, with their ties."""
-    violating = pull > 1 + PULL_MARGIN
+def worst_violators(ratios: Array, working: Array, most: int) -> Array:
+    """The positions outside `working` whose KKT ratio passes 1: the strongest `most` of them, with their ties."""
+    violating = ratios > 1 + KKT_MARGIN
     violating[working] = False
     positions = np.flatnonzero(violating)
     if positions.size > most:
-        positions = positions[pull[positions] >= np.partition(pull[positions], -most)[-most]]
+        positions = positions[ratios[positions] >= np.partition(ratios[positions], -most)[-most]]
     return positions
 
 
@@ -38,7 +38,7 @@ def descend_on_working_set(
     if np.count_nonzero(coef) > min(len(quadratic.rows), coef.size // 2):
         coef[:] = 0
     thresholds = (penalty.thresholds(strength, start.shape) + np.zeros(start.shape)).ravel()
-    whole, rounding = SparsePenalty(thresholds, penalty.boundaries), PULL_MARGIN * np.abs(linear)
+    whole, rounding = SparsePenalty(thresholds, penalty.boundaries), KKT_MARGIN * np.abs(linear)
     working, descent = np.flatnonzero(penalty.group_norms(coef) > 0), linear
     for _ in range(MAX_ROUNDS):
         if working.size:
@@ -48,10 +48,10 @@ def descend_on_working_set(
             if not optimal:
                 break
             descent = linear - quadratic.product(coef)
-        pull = whole.pull(descent * (np.abs(descent) > rounding), 1.0)
-        if not worst_violators(pull, working, 1).size:
+        ratios = whole.pull(descent * (np.abs(descent) > rounding), 1.0)
+        if not worst_violators(ratios, working, 1).size:
             return Solution(coef.reshape(start.shape), True)
         support = np.flatnonzero(penalty.group_norms(coef) > 0)
-        entering = worst_violators(pull / NEAR_VIOLATION, support, max(LEAST_GROWTH, support.size))
+        entering = worst_violators(ratios / NEAR_VIOLATION, support, max(LEAST_GROWTH, support.size))
         working = np.sort(np.concatenate([support, entering]))
     return Solution(coef.reshape(start.shape), False)
