@@ -46,13 +46,15 @@ def test_from_an_untidy_table_to_results_and_predictions(regem, lines):
     np.testing.assert_allclose(with_response["probability_1"], memberships["probability_1"])
 
 
-def test_one_component_with_holes_is_the_missing_covariate_regression(regem, lines):
-    lines.assign(y=3 * lines["a"] + 0.1 * lines.pop("f"), a=lines["a"].mask(TRUTH == 2)).to_parquet("holes.parquet")
-    result = regem.json("regress holes.parquet --target y --components 1 --out out")
+def test_one_component_with_missing_values_is_the_missing_covariate_regression(regem, lines):
+    lines.assign(y=3 * lines["a"] + 0.1 * lines.pop("f"), a=lines["a"].mask(TRUTH == 2)).to_parquet(
+        "incomplete.parquet"
+    )
+    result = regem.json("regress incomplete.parquet --target y --components 1 --out out")
     assert (result["model"], result["selected"]) == ("MissingCovariateRegression", ["a"])
     assert result["n_missing"] == 80
-    assert "missing" in regem("regress holes.parquet --target y")
-    std = regem.csv("predict out holes.parquet")["std"]
+    assert "missing" in regem("regress incomplete.parquet --target y")
+    std = regem.csv("predict out incomplete.parquet")["std"]
     assert std[TRUTH == 2].min() > 10 * std[TRUTH == 1].max()
 
 

@@ -15,13 +15,13 @@ from regem.data.moments import column_moments, require_finite
 from regem.data.storage import DenseStorage, SparseStorage, as_storage
 
 
-def awkward_matrix(holes):
+def awkward_matrix(has_missing):
     """Half zeros, with a column far from 0, a constant one and an empty one. Each value is exact in float32."""
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(75, 13)) * (rng.random((75, 13)) < 0.5) * 64).round() / 64
     X[:, 1] += 10_000
     X[:, 2], X[:, 3] = 7, 0
-    if holes:
+    if has_missing:
         X[rng.random(X.shape) < 0.1] = np.nan
     return X
 
@@ -31,10 +31,10 @@ def design_of(storage):
     return Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
 
 
-@pytest.mark.parametrize("holes", [False, True])
+@pytest.mark.parametrize("has_missing", [False, True])
 @pytest.mark.parametrize("name", STORAGES)
-def test_every_operation_agrees_with_numpy(name, holes, read, tmp_path, tiny_limits):
-    X, rng = awkward_matrix(holes), np.random.default_rng(1)
+def test_every_operation_agrees_with_numpy(name, has_missing, read, tmp_path, tiny_limits):
+    X, rng = awkward_matrix(has_missing), np.random.default_rng(1)
     storage = read(STORAGES[name](X, tmp_path))
     weights = rng.integers(3, size=75)
     moments, repeated = column_moments(storage, weights), np.repeat(X, weights, axis=0)
@@ -45,7 +45,7 @@ def test_every_operation_agrees_with_numpy(name, holes, read, tmp_path, tiny_lim
     spans = np.nanmax(repeated, axis=0) - np.nanmin(repeated, axis=0)
     assert ((spans / 2 <= moments.reach) & (moments.reach <= spans)).all()
 
-    design = Design(storage, moments.mean, moments.std, holes)
+    design = Design(storage, moments.mean, moments.std, has_missing)
     Z = (X - moments.mean) / np.where(moments.std > 0, moments.std, np.inf)
     vectors, coef, filled = rng.normal(size=(3, 75)), rng.normal(size=(3, 13)), np.nan_to_num(Z)
     assert_allclose(design.correlate(vectors), vectors @ filled, atol=1e-10)
@@ -76,18 +76,18 @@ def test_the_loops_reach_every_edge(short, long, n_vectors, tall, order):
     X = np.where(rng.random((n_rows, n_columns)) < 0.2, np.nan, rng.normal(size=(n_rows, n_columns)))
     center, w = rng.normal(size=n_columns), rng.random(n_rows)
     vectors, coef = rng.normal(size=(n_vectors, n_rows)), rng.normal(size=(n_vectors, n_columns))
-    d, hidden = np.nan_to_num(X - center), np.isnan(X)
+    d, missing = np.nan_to_num(X - center), np.isnan(X)
     for block in np.array(X, order=order), sparse.csr_array(X):
         assert_allclose(arithmetic.column_products(block, vectors, center, False), vectors @ d, atol=1e-10)
         assert_allclose(arithmetic.row_products(block, coef, center, True), coef @ d.T**2, atol=1e-10)
-        expected = [w @ d, w @ d**2, (d**2).max(axis=0), w @ hidden, hidden.sum(axis=0)]
+        expected = [w @ d, w @ d**2, (d**2).max(axis=0), w @ missing, missing.sum(axis=0)]
         assert_allclose(arithmetic.moment_sums(block, w, center), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", ["c-order", "fortran", "csr", "dask", "array-api"])
 def test_a_bad_entry_is_named_by_its_place(name, read, tmp_path, tiny_limits):
     def storage(value):
-        X = awkward_matrix(holes=False)
+        X = awkward_matrix(has_missing=False)
         X[61, 5] = value
         return read(STORAGES[name](X, tmp_path))
 
@@ -108,7 +108,7 @@ def test_a_row_without_weight_has_no_reach(name, read):
 
 
 def test_the_moments_spare_a_later_check_its_pass(monkeypatch):
-    storage = DenseStorage(awkward_matrix(holes=True))
+    storage = DenseStorage(awkward_matrix(has_missing=True))
     column_moments(storage)
     monkeypatch.setattr(storage, "map", None)
     assert require_finite(storage, allow_nan=True)
@@ -136,13 +136,13 @@ def test_repeated_sparse_entries_add_up_and_the_input_is_untouched():
 
 
 def test_a_subset_of_a_sparse_design_stays_sparse():
-    design = design_of(as_storage(sparse.csr_array(awkward_matrix(holes=False))))
+    design = design_of(as_storage(sparse.csr_array(awkward_matrix(has_missing=False))))
     assert isinstance(design.subset(np.arange(20), None).storage, SparseStorage)
 
 
 def test_groups_that_would_make_a_large_matrix_dense_are_refused(monkeypatch):
     monkeypatch.setattr("regem.data.design.WORKING_ENTRIES", 100)
-    X, rows = awkward_matrix(holes=False), Block(groups=np.arange(75) // 5)
+    X, rows = awkward_matrix(has_missing=False), Block(groups=np.arange(75) // 5)
     assert isinstance(design_of(as_storage(X)).restrict(rows, np.arange(5)), Block)
     with pytest.raises(ValueError, match=r"groups needs .* a sparse matrix"):
         design_of(as_storage(sparse.csr_array(X))).restrict(rows, np.arange(5))

@@ -43,9 +43,9 @@ def test_coefficients_keep_their_rank_and_predictions_in_the_original_units(X):
 
 
 def test_an_oversized_matrix_sets_no_scale_and_loses_its_leverage(X):
-    wild = X.copy()
-    wild[0] *= 1e4
-    design, weights = design_of(wild)
+    outlying = X.copy()
+    outlying[0] *= 1e4
+    design, weights = design_of(outlying)
     np.testing.assert_allclose(design.entries.scale, design_of(X[1:])[0].entries.scale, rtol=0.02)
     assert weights[0] < 1e-3
 

@@ -83,12 +83,12 @@ def test_a_masked_entry_is_missing(read):
 
 def test_a_sparse_frame_stays_sparse_or_is_refused_by_its_fill_value(read):
     assert read(pd.DataFrame(X).astype(pd.SparseDtype(float, 0))).kind == "a sparse matrix"
-    holed = np.where(X % 2, X, np.nan)
-    unclear = pd.DataFrame(holed).astype(pd.SparseDtype(float, np.nan))
+    incomplete = np.where(X % 2, X, np.nan)
+    unclear = pd.DataFrame(incomplete).astype(pd.SparseDtype(float, np.nan))
     with pytest.raises(ValueError, match=r"zeros, .*to_dense\(\).fillna\(0\).*missing, pass X.sparse.to_dense\(\)"):
         read(unclear)
-    np.testing.assert_array_equal(read(unclear.sparse.to_dense().fillna(0)).take(None, None), np.nan_to_num(holed))
-    np.testing.assert_array_equal(read(unclear.sparse.to_dense()).take(None, None), holed)
+    np.testing.assert_array_equal(read(unclear.sparse.to_dense().fillna(0)).take(None, None), np.nan_to_num(incomplete))
+    np.testing.assert_array_equal(read(unclear.sparse.to_dense()).take(None, None), incomplete)
     np.testing.assert_array_equal(read(pd.DataFrame(X).astype(pd.SparseDtype(float, 5))).take(None, None), X)
 
 

@@ -7,9 +7,9 @@ from regem.datasets import make_missing_covariates
 
 def test_the_sample_follows_its_options():
     data = make_missing_covariates(5000, 20, n_informative=3, missing=0.3, signal=2, noise_std=0.5, n_factors=2)
-    hidden = np.isnan(data.X)
-    assert hidden.mean() == pytest.approx(0.3, abs=0.01)
-    assert_array_equal(data.X[~hidden], data.X_complete[~hidden])
+    missing = np.isnan(data.X)
+    assert missing.mean() == pytest.approx(0.3, abs=0.01)
+    assert_array_equal(data.X[~missing], data.X_complete[~missing])
     assert_allclose(data.X_complete.std(axis=0), 1, atol=0.05)
     assert (np.count_nonzero(data.coef), np.linalg.norm(data.coef)) == pytest.approx((3, 2))
     assert np.std(data.y - data.X_complete @ data.coef) == pytest.approx(0.5, abs=0.02)

@@ -31,7 +31,7 @@ def test_both_signs_are_equally_likely():
     assert np.mean(y * (X @ coef) > 0) == pytest.approx(0.5, abs=0.03)
 
 
-def test_the_stated_share_is_hidden():
+def test_the_stated_share_is_missing():
     assert np.isnan(datasets.make_isotropic_missing(200, 50, missing=0.3).X).mean() == pytest.approx(0.3, abs=0.02)
     with pytest.raises(ValueError, match="missing"):
         datasets.make_isotropic_missing(missing=20)

@@ -134,7 +134,7 @@ def test_samples_have_the_fitted_distribution():
     np.testing.assert_allclose(np.cov((X - model.means_[labels]).T), covariance, atol=0.05)
 
 
-def test_holes_are_left_out():
+def test_missing_values_are_left_out():
     data = make_sparse_clusters(400, 500, 3, n_markers=8, unit_spread=1)
     X = np.where(np.random.default_rng(0).random(data.X.shape) < 0.25, np.nan, data.X)
     X[0] = np.nan
@@ -142,7 +142,7 @@ def test_holes_are_left_out():
     assert adjusted_rand_score(data.labels, model.labels_) > 0.9
     np.testing.assert_allclose(model.missing_, np.isnan(X).mean(axis=0))
     np.testing.assert_allclose(model.predict_proba(X[:1])[0], model.weights_)
-    # Filling with means would shrink the gaps by the share of holes.
+    # Filling with means would shrink the gaps by the missing share.
     gaps = np.ptp(model.means_, axis=0)[data.support] / np.ptp(data.means, axis=0)[data.support]
     assert gaps.mean() == pytest.approx(1, abs=0.1)
 

@@ -23,7 +23,7 @@ def blobs(n_columns=5, seed=0):
 
 @pytest.mark.parametrize("value", [1000, -1e12])
 @pytest.mark.parametrize("cells", [slice(None), 1], ids=["row", "cell"])
-def test_a_wild_row_buys_no_cluster(value, cells):
+def test_an_outlier_buys_no_cluster(value, cells):
     X, labels = blobs()
     X[0, cells] = value
     for init in (None, labels):
@@ -33,7 +33,7 @@ def test_a_wild_row_buys_no_cluster(value, cells):
         np.testing.assert_allclose(model.means_.T, [[-2, 2]] * 5, atol=0.35)
 
 
-def test_wild_cells_in_a_wide_table_spoil_nothing():
+def test_outlying_cells_in_a_wide_table_spoil_nothing():
     data = make_sparse_clusters()
     data.X[1, np.argmin(data.support)], data.X[2, np.argmax(data.support)] = 1e4, 1e4
     model = SparseGaussianMixture().fit(data.X)

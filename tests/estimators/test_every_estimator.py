@@ -133,7 +133,7 @@ def test_the_answer_does_not_depend_on_the_container(case, container):
     )
 
 
-def test_every_kind_of_hole_is_a_nan(case):
+def test_every_kind_of_missing_value_is_a_nan(case):
     X = case.X.copy()
     X[::7, 0] = X[:, 5] = np.nan
     nullable = pd.DataFrame(X).astype("Float64")
@@ -148,7 +148,7 @@ def test_every_kind_of_hole_is_a_nan(case):
 
 
 @pytest.mark.parametrize("n_components", [2, "auto"])
-def test_a_wild_row_changes_nothing_else(mixture, n_components):
+def test_an_outlier_changes_nothing_else(mixture, n_components):
     X = mixture.X.copy()
     X[0] = 1000
     fitted = mixture.kind(n_components).fit(X, mixture.y)

@@ -54,7 +54,7 @@ def test_frames_carry_names_and_components():
     assert list(result.difference().to_frame()) == ["feature", *FIELDS]
 
 
-def test_a_saved_model_with_holes_gives_the_same_result(tmp_path):
+def test_a_saved_model_with_missing_values_gives_the_same_result(tmp_path):
     data = make_missing_covariates(150, 60, n_informative=3)
     fit = MissingCovariateRegression().fit(data.X, data.y)
     regem.save(fit, tmp_path / "model.regem")
@@ -147,10 +147,10 @@ def test_a_column_that_is_kept_out_is_not_tested():
     assert_array_equal(np.isinf(result.std_error).any(axis=0), np.arange(120) == 0)
 
 
-def test_a_wild_row_changes_little(result):
-    wild = fit_and_infer(DATA.X, np.where(np.arange(160) == 3, 1000, DATA.y))
-    assert np.median(wild.std_error / result.std_error) == pytest.approx(1, abs=0.05)
-    assert_array_equal(wild.q_value < 1e-3, DATA.coef != 0)
+def test_an_outlier_changes_little(result):
+    outlying = fit_and_infer(DATA.X, np.where(np.arange(160) == 3, 1000, DATA.y))
+    assert np.median(outlying.std_error / result.std_error) == pytest.approx(1, abs=0.05)
+    assert_array_equal(outlying.q_value < 1e-3, DATA.coef != 0)
 
 
 @pytest.mark.parametrize("penalty", ["auto", None])

@@ -92,10 +92,10 @@ def test_a_table_without_a_shape_holds_column_vectors():
 
 
 @pytest.mark.parametrize("place", ["y", "matrix", "entry"])
-def test_one_wild_row_is_set_aside(fitted, place):
-    wild_X, wild_y = X.copy(), y.copy()
-    {"y": wild_y[:1], "matrix": wild_X[0], "entry": wild_X[0, 1, 1:2]}[place][...] = 1e4
-    fit = LowRankRegressionMixture().fit(wild_X, wild_y)
+def test_one_outlier_is_set_aside(fitted, place):
+    outlying_X, outlying_y = X.copy(), y.copy()
+    {"y": outlying_y[:1], "matrix": outlying_X[0], "entry": outlying_X[0, 1, 1:2]}[place][...] = 1e4
+    fit = LowRankRegressionMixture().fit(outlying_X, outlying_y)
     assert np.flatnonzero(fit.outliers_).tolist() == [0]
     np.testing.assert_allclose(fit.coef_, fitted.coef_, atol=0.05)
 
@@ -177,7 +177,7 @@ def test_a_large_array_is_not_copied_whatever_its_layout(shape):
 
 @pytest.mark.parametrize("n_components", [2, "auto"])
 @pytest.mark.parametrize("shift", [15, 500])
-def test_a_small_subgroup_far_from_the_others_is_not_taken_for_wild_rows(shift, n_components):
+def test_a_small_subgroup_far_from_the_others_is_not_taken_for_outliers(shift, n_components):
     rng, members = np.random.default_rng(0), np.arange(400) < 12
     matrices = rng.normal(size=(400, 4, 5))
     response = 3 * matrices[:, 0, 0] + shift * members + rng.normal(0, 0.3, 400)

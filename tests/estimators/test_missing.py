@@ -65,7 +65,7 @@ def test_beats_mean_filling_and_independent_columns(data, fit):
     assert fit.score(data.X[400:], data.y[400:]) > independent.score(data.X[400:], data.y[400:]) + 0.05
 
 
-def test_holes_that_follow_observed_values_cause_no_bias():
+def test_missing_values_that_follow_observed_values_cause_no_bias():
     data = make_missing_covariates(1500, 40, n_informative=8, missing=0, correlation=0.8)
     X = data.X.copy()
     X[:, 1::2][X[:, ::2] > 0.3] = np.nan
@@ -101,10 +101,10 @@ def test_on_complete_data_it_is_the_one_component_mixture(data, options):
 def test_prediction_intervals_cover_whatever_a_row_hides(data, fit):
     X, y = data.X[400:], data.y[400:]
     mean, std = fit.predict(X, return_std=True)
-    holes, covered = np.isnan(X[:, fit.support_]).sum(axis=1), np.abs(y - mean) < 1.96 * std
-    for rows in (holes == 0, holes == 1, holes > 1):
+    n_missing, covered = np.isnan(X[:, fit.support_]).sum(axis=1), np.abs(y - mean) < 1.96 * std
+    for rows in (n_missing == 0, n_missing == 1, n_missing > 1):
         assert 0.9 < covered[rows].mean() < 0.985
-    assert_allclose(std[holes == 0], fit.noise_std_)
+    assert_allclose(std[n_missing == 0], fit.noise_std_)
 
 
 def test_impute_keeps_what_was_observed_and_explains_the_predictions(data, fit):
@@ -120,7 +120,7 @@ def test_imputation_never_sees_y(data, fit):
     assert_array_equal(other.impute(data.X[:400]), fit.impute(data.X[:400]))
 
 
-def test_holes_at_prediction_after_complete_training(data):
+def test_missing_values_at_prediction_after_complete_training(data):
     X, y = data.X_complete[:400], data.y[:400]
     assert MissingCovariateRegression().fit(X, y).score(data.X[400:], data.y[400:]) > 0.82
     mixture = SparseRegressionMixture(1).fit(X, y)
@@ -161,7 +161,7 @@ def test_pipelines_searches_and_pickles(data):
     assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(X), fit.predict(X))
 
 
-def test_the_mixture_with_holes_beats_itself_on_mean_filled_data():
+def test_the_mixture_with_missing_values_beats_itself_on_mean_filled_data():
     data = make_regression_mixture(400, 300, noise_std=(0.5, 1), intercept=(1, -1), correlation=0.5)
     X = hide(data.X, 0.2)
     fit, filled = (SparseRegressionMixture().fit(table, data.y) for table in (X, mean_filled(X)))
@@ -173,7 +173,7 @@ def test_the_mixture_with_holes_beats_itself_on_mean_filled_data():
 
 
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
-def test_counts_with_holes(family):
+def test_counts_with_missing_values(family):
     data = make_regression_mixture(1500, 40, weights=[1], family=family, signal=1.2, intercept=0.5, correlation=0.5)
     trials = {"trials": 10} if family == "binomial" else {}
     X = hide(data.X, 0.25)

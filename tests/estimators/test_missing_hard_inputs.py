@@ -60,14 +60,14 @@ def test_no_row_is_complete_even_on_the_support(data):
     assert_recovered(fitted(X, data.y), data, 0.15)
 
 
-def test_zero_one_columns_with_holes(data):
+def test_zero_one_columns_with_missing_values(data):
     X = (data.X_complete > 0.5).astype(float)
     y = X @ data.coef + np.random.default_rng(0).normal(0, 0.3, 300)
     assert_recovered(fitted(np.where(np.isnan(data.X), np.nan, X), y), data)
 
 
 @pytest.mark.parametrize("where", ["y", "X"])
-def test_one_wild_value(data, where):
+def test_one_outlying_value(data, where):
     X, y = data.X.copy(), data.y.copy()
     (y if where == "y" else X[:, np.argmax(np.abs(data.coef))])[5] = 1000
     fit = fitted(X, y)
@@ -75,7 +75,7 @@ def test_one_wild_value(data, where):
     assert_array_equal(np.flatnonzero(fit.outliers_), [5])
 
 
-def test_heavy_tails_are_not_trimmed_but_a_wild_row_among_them_is():
+def test_heavy_tails_are_not_trimmed_but_an_outlier_among_them_is():
     data = make_missing_covariates(2000, 20, noise_std=0)
     y = data.y + np.random.default_rng(0).lognormal(0, 0.6, 2000)
     y[5] = 1000
@@ -98,7 +98,7 @@ def test_tiny_tables(shape):
     assert np.isfinite(fit.impute(X)).all()
 
 
-def test_a_table_of_nothing_but_holes_predicts_the_mean(data):
+def test_a_table_of_nothing_but_missing_values_predicts_the_mean(data):
     X = np.full((300, 4), np.nan)
     assert_allclose(fitted(X, data.y).predict(X), data.y.mean(), atol=0.01)
 
@@ -186,7 +186,7 @@ def test_a_large_sparse_matrix_is_never_made_dense(data, monkeypatch):
         fit.impute(X)
 
 
-def test_the_end_of_a_long_tailed_column_is_not_wild():
+def test_the_end_of_a_long_tailed_column_is_no_outlier():
     rng = np.random.default_rng(0)
     X = np.column_stack([1000 / np.arange(1, 1001), rng.normal(size=1000)])
     X[500::3, 0] = np.nan

@@ -41,17 +41,17 @@ def test_a_numeric_alpha_meets_the_lassos_optimality_condition(family):
 
 
 @pytest.mark.parametrize("family", ["poisson", "binomial"])
-def test_wide_count_mixtures_are_found_from_a_cold_start_despite_a_wild_row(family):
+def test_wide_count_mixtures_are_found_from_a_cold_start_despite_an_outlier(family):
     data, rows = simulate(family, 500, 600)
-    wild = np.argmin((data.X @ data.coef.T).max(axis=1))
-    data.y[wild] = 20 if rows else 100_000
+    outlying = np.argmin((data.X @ data.coef.T).max(axis=1))
+    data.y[outlying] = 20 if rows else 100_000
     fit = SparseRegressionMixture(family=family).fit(data.X, data.y, **rows)
     assert matched(fit.coef_, data.coef)[data.coef != 0].all()
     assert relative_error(fit.coef_, data.coef) < 0.15
-    assert fit.outliers_[wild]
+    assert fit.outliers_[outlying]
 
 
-def test_overdispersed_counts_are_neither_wild_nor_a_reason_for_more_columns():
+def test_overdispersed_counts_are_neither_outliers_nor_a_reason_for_more_columns():
     data, _ = simulate("poisson", 400, 300, weights=(1,))
     y = np.random.default_rng(1).negative_binomial(5, 5 / (5 + np.exp(6 + data.X @ data.coef[0])))
     fit = SparseRegressionMixture("auto", family="poisson").fit(data.X, y)

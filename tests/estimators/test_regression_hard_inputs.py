@@ -19,7 +19,7 @@ def assert_finds_the_lines(fit):
 
 @pytest.mark.parametrize("where", ["y", "one cell", "all of x", "x and y"])
 @pytest.mark.parametrize("size", [1e3, 1e9])
-def test_a_wild_row_is_marked_and_does_no_damage(where, size):
+def test_an_outlier_is_marked_and_does_no_damage(where, size):
     X, y, _ = two_lines()
     if "y" in where.split():
         y[7] = size
@@ -32,7 +32,7 @@ def test_a_wild_row_is_marked_and_does_no_damage(where, size):
     assert SparseRegressionMixture("auto").fit(X, y).n_components_ == 2
 
 
-def test_several_wild_rows_in_wide_data():
+def test_several_outliers_in_wide_data():
     data = make_regression_mixture(300, 500)
     data.y[:9] = [1e3, -500, 80, 60, -70, 200, 45, -50, 1e4]
     fit = SparseRegressionMixture().fit(data.X, data.y)
@@ -239,7 +239,7 @@ def test_a_very_wide_table_is_not_copied():
 
 
 @pytest.mark.parametrize(("n_components", "share"), [(1, 0.008), (2, 0.03)])
-def test_the_carriers_of_rare_columns_are_not_wild_rows(n_components, share):
+def test_the_carriers_of_rare_columns_are_not_outliers(n_components, share):
     rng = np.random.default_rng(0)
     X, coef = rng.random((2000, 400)) < share, np.zeros((n_components, 400))
     coef[np.arange(6) % n_components, np.arange(6)] = 5

@@ -56,7 +56,7 @@ def test_a_cut_through_one_population_is_not_stable():
     assert result.row_stability.mean() < 0.7
 
 
-def test_matrices_and_holes():
+def test_matrices_and_missing_values():
     data = make_low_rank_mixture(300, shape=(4, 5), rank=1)
     result = stability(LowRankRegressionMixture(2), data.X, data.y, n_subsamples=2)
     assert result.frequency.shape == (4, 5)

@@ -142,7 +142,7 @@ def test_a_subject_that_is_far_off_as_a_whole_does_not_widen_the_effects(fitted)
     np.testing.assert_allclose(fit.random_covariance_, fitted.random_covariance_, atol=0.08)
 
 
-def test_a_trait_with_holes_is_filled_from_its_subjects_other_rows(fitted):
+def test_a_trait_with_missing_values_is_filled_from_its_subjects_other_rows(fitted):
     X = np.where(np.random.default_rng(1).random(DATA.X.shape) < [0, *[0.3] * 11], np.nan, DATA.X)
     fit = MissingCovariateRegression().fit(X, Y, groups=DATA.subjects)
     np.testing.assert_allclose(fit.coef_[:3], fitted.coef_[0, :3], atol=0.1)

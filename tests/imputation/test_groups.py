@@ -18,7 +18,7 @@ def pair():
 
 
 def test_a_monotone_pattern_reaches_the_closed_form(pair):
-    """With only the second column hidden, the likelihood is the first one's times that of a regression on it."""
+    """With only the second column missing, the likelihood is the first one's times that of a regression on it."""
     seen = pair[:, 0] < 0.4
     slope, intercept = np.polyfit(*pair[seen].T, 1)
     residual, first = np.var(pair[seen] @ [-slope, 1]), pair[:, 0].var()
@@ -29,6 +29,6 @@ def test_a_monotone_pattern_reaches_the_closed_form(pair):
     assert_allclose(means[1], means[0][::-1])
 
 
-def test_holes_that_fall_completely_at_random_change_nothing(pair):
+def test_missing_values_that_fall_completely_at_random_change_nothing(pair):
     pair[::3, 1] = np.nan
     assert_array_equal(refit(pair - np.nanmean(pair, axis=0))[0], 0)

@@ -25,7 +25,7 @@ def noise(rng, n, p):
     return rng.normal(size=(n, p))
 
 
-def with_holes(make, share, n=500, p=100):
+def with_missing(make, share, n=500, p=100):
     rng = np.random.default_rng(0)
     X = make(rng, n, p)
     X = (X - X.mean(axis=0)) / X.std(axis=0)
@@ -40,33 +40,34 @@ def fill(training, rows):
     ("make", "share", "bound"), [(chain, 0.3, 0.33), (factors, 0.3, 0.28), (spectra, 0.45, 0.002), (noise, 0.3, 1.05)]
 )
 def test_new_rows_are_filled_nearly_as_well_as_can_be_and_the_variances_are_honest(make, share, bound):
-    X, holed = with_holes(make, share)
-    mean, variance = fill(holed[:350], holed[350:])
-    hidden = np.isnan(holed[350:])
-    error = np.mean((mean - X[350:])[hidden] ** 2)
+    X, incomplete = with_missing(make, share)
+    mean, variance = fill(incomplete[:350], incomplete[350:])
+    missing = np.isnan(incomplete[350:])
+    error = np.mean((mean - X[350:])[missing] ** 2)
     assert error < bound
-    assert 0.7 < variance[hidden].mean() / error < 1.4
+    assert 0.7 < variance[missing].mean() / error < 1.4
 
 
 @pytest.mark.parametrize(("make", "rank"), [(chain, 0), (noise, 0), (factors, 3)])
 def test_factors_are_used_where_they_exist(make, rank):
-    assert learn_covariates(with_holes(make, 0.3)[1]).factors.loadings.shape[1] == rank
+    assert learn_covariates(with_missing(make, 0.3)[1]).factors.loadings.shape[1] == rank
 
 
 @pytest.mark.parametrize("make", [chain, factors])
 def test_order_of_rows_and_columns_does_not_matter(make):
-    _, holed = with_holes(make, 0.3)
+    _, incomplete = with_missing(make, 0.3)
     rng = np.random.default_rng(1)
     order = np.ix_(rng.permutation(500), rng.permutation(100))
-    assert_allclose(fill(holed[order], holed[order])[0], fill(holed, holed)[0][order], atol=1e-4)
+    assert_allclose(fill(incomplete[order], incomplete[order])[0], fill(incomplete, incomplete)[0][order], atol=1e-4)
 
 
 @pytest.mark.parametrize("make", [chain, factors])
 def test_degenerate_rows_and_columns(make):
-    _, holed = with_holes(make, 0.2, n=300, p=40)
-    holed[:, 0], holed[:, 1], holed[:, 2], holed[3:, 4], holed[5] = np.nan, 0, holed[:, 3], np.nan, np.nan
-    holed[::2, 6] = holed[1::2, 7] = np.nan
-    mean, variance = fill(holed, holed)
+    _, incomplete = with_missing(make, 0.2, n=300, p=40)
+    incomplete[:, 0], incomplete[:, 1], incomplete[:, 2] = np.nan, 0, incomplete[:, 3]
+    incomplete[3:, 4] = incomplete[5] = np.nan
+    incomplete[::2, 6] = incomplete[1::2, 7] = np.nan
+    mean, variance = fill(incomplete, incomplete)
     assert np.abs(mean).max() < 6
     assert 0 <= variance.min() < variance.max() < 3
     assert_allclose(mean[:, :2], 0)
@@ -74,16 +75,16 @@ def test_degenerate_rows_and_columns(make):
 
 
 def test_a_duplicate_column_fills_its_twin():
-    X, holed = with_holes(lambda rng, n, p: np.repeat(noise(rng, n, p // 2), 2, axis=1), 0.2)
-    has_twin = np.isnan(holed[:, 0]) & ~np.isnan(holed[:, 1])
-    assert_allclose(fill(holed, holed)[0][has_twin, 0], X[has_twin, 0], atol=0.01)
+    X, incomplete = with_missing(lambda rng, n, p: np.repeat(noise(rng, n, p // 2), 2, axis=1), 0.2)
+    has_twin = np.isnan(incomplete[:, 0]) & ~np.isnan(incomplete[:, 1])
+    assert_allclose(fill(incomplete, incomplete)[0][has_twin, 0], X[has_twin, 0], atol=0.01)
 
 
 def test_a_wide_table_builds_no_square_array():
-    _, holed = with_holes(noise, 0.2, n=30, p=12_000)
-    learn_covariates(holed[:, :50])
+    _, incomplete = with_missing(noise, 0.2, n=30, p=12_000)
+    learn_covariates(incomplete[:, :50])
     tracemalloc.start()
-    learn_covariates(holed)
+    learn_covariates(incomplete)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 12_000**2 * 4 / 10

@@ -22,13 +22,13 @@ rng = np.random.default_rng(0)
 LABELS = np.arange(120) % 2
 X = pd.DataFrame(rng.normal(size=(120, 6)) + np.outer(LABELS, [5, 5, 0, 0, 0, 0]), columns=list("abcdef"))
 Y = np.where(LABELS, 3, -2) * X["c"] + rng.normal(0, 0.2, 120)
-HOLED = X.mask(rng.random(X.shape) < 0.1)
+INCOMPLETE = X.mask(rng.random(X.shape) < 0.1)
 
 FITS = {
-    "clusters": lambda: (regem.SparseGaussianMixture("auto"), HOLED),
+    "clusters": lambda: (regem.SparseGaussianMixture("auto"), INCOMPLETE),
     "regression": lambda: (regem.SparseRegressionMixture(gating_features=["d"], shared_features=range(4, 6)), X),
-    "regression with holes": lambda: (regem.SparseRegressionMixture(penalty_factors=np.arange(6)), HOLED),
-    "missing covariates": lambda: (regem.MissingCovariateRegression(), HOLED),
+    "regression with missing values": lambda: (regem.SparseRegressionMixture(penalty_factors=np.arange(6)), INCOMPLETE),
+    "missing covariates": lambda: (regem.MissingCovariateRegression(), INCOMPLETE),
     "low rank": lambda: (regem.LowRankRegressionMixture(shape=(2, 3)), X),
     "labels as a start": lambda: (regem.SparseGaussianMixture(init=pd.Series(LABELS).map({0: "u", 1: "v"})), X),
     "model as a start": lambda: (regem.SparseGaussianMixture(init=regem.SparseGaussianMixture().fit(X)), X),

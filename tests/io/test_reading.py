@@ -60,14 +60,14 @@ SAME = {
     "total and footnote": CLEAN + "Total,1202,2.75\n\nSource: the clinic\n",
     "summary rows": CLEAN + "Mean,601,0.9\nSD,848,3.7\nN,2,3\n",
     "printed": "    dose     y\na    1.5  2.00\nb     NA -3.25 \nc 1200.5  4.00\n",
-    "spaces around a hole": CLEAN.replace(",", " "),
+    "spaces around a missing value": CLEAN.replace(",", " "),
     "GEO": '!Series_title\t"A"\n!Sample_taxid\t9606\t9606\n' + CLEAN.replace(",", "\t") + "!series_matrix_table_end\n",
     "spaces": CLEAN.replace(",", " , "),
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters below the header": "id,dose,y\na,1.5,2,\nb,,-3.25,\nc,1200.5,4,\n",
     "R's write.csv": '"","dose","y"\n"a",1.5,2\n"b",NA,-3.25\n"c",1200.5,4\n',
     "R's write.table": '"dose" "y"\n"a" 1.5 2\n"b" NA -3.25\n"c" 1200.5 4\n',
-    **{f"hole {mark}": CLEAN.replace("b,", f"b,{mark}") for mark in ("NA", "N/A", "NaN", "null", ".", "?", "#N/A")},
+    **{f"missing {mark}": CLEAN.replace("b,", f"b,{mark}") for mark in ("NA", "N/A", "NaN", "null", ".", "?", "#N/A")},
 }
 
 

@@ -109,7 +109,7 @@ def test_a_repeated_response_is_not_left_among_the_features(source):
         learn_recipe(source("y,x,y\n1,2,1\n"), Choices({"target": "y"}))
 
 
-def test_transforms_leave_their_input_and_keep_holes_and_zeros():
+def test_transforms_leave_their_input_and_keep_missing_values_and_zeros():
     values = np.array([[1, np.e**2, np.nan]])
     np.testing.assert_allclose(transform(values, ["log", "center-rows"], str), [[-1, 1, np.nan]])
     assert values[0, 0] == 1

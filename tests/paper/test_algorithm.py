@@ -142,16 +142,16 @@ def test_a_bad_noise_level_is_refused(noise_std):
 
 
 def test_any_form_of_the_same_numbers_gives_the_same_path_and_is_untouched():
-    whole, hidden = np.round(X), np.random.default_rng(0).random(X.shape) < 0.2
-    holes = np.where(hidden, np.nan, whole)
-    holes.flags.writeable = False
-    expected = run(model=IsotropicMissingCovariates(), X=holes).path
+    whole, missing = np.round(X), np.random.default_rng(0).random(X.shape) < 0.2
+    incomplete = np.where(missing, np.nan, whole)
+    incomplete.flags.writeable = False
+    expected = run(model=IsotropicMissingCovariates(), X=incomplete).path
     forms = (
-        np.asfortranarray(holes),
-        holes.astype(np.float32),
-        holes.tolist(),
-        pd.DataFrame(holes).astype("Int64"),
-        np.ma.masked_array(whole.astype(int), hidden),
+        np.asfortranarray(incomplete),
+        incomplete.astype(np.float32),
+        incomplete.tolist(),
+        pd.DataFrame(incomplete).astype("Int64"),
+        np.ma.masked_array(whole.astype(int), missing),
     )
     for form in forms:
         found = run(model=IsotropicMissingCovariates(), X=form, y=pd.Series(Y), start=list(TRUTH)).path

@@ -25,7 +25,7 @@ def lines():
 
 @pytest.fixture(scope="package")
 def blobs():
-    """Clusters of 60 and 40 rows. The second is high in g0 and g1 and low in g2, and g5 has ten holes."""
+    """Clusters of 60 and 40 rows. The second is high in g0 and g1 and low in g2, and g5 has ten missing values."""
     X = pd.DataFrame(np.random.default_rng(0).normal(20, 1, (100, 12)), columns=[f"g{j}" for j in range(12)])
     X.iloc[60:, :3] += [8, 5, -6]
     X.iloc[:10, 5] = np.nan

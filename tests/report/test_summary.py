@@ -32,7 +32,7 @@ def test_columns_are_ranked_by_effect_and_not_by_their_units(lines):
     assert [float(slope), float(effect)] == pytest.approx([0.001, lines.X["age"].std() / 1000], rel=0.02)
 
 
-def test_clusters_have_sizes_markers_and_holes(blobs):
+def test_clusters_have_sizes_markers_and_missing_values(blobs):
     text = prose(blobs.fitted)
     assert "Cluster 2: 40 rows (40%) It is high in g0 and g1, and low in g2." in text
     assert "differ in 3 of the 12 features" in text
@@ -63,7 +63,7 @@ def test_identical_copies_are_one_component(lines):
     assert "Component 3:" not in text
 
 
-def test_one_shrunk_regression_with_holes():
+def test_one_shrunk_regression_with_missing_values():
     data = regem.datasets.make_missing_covariates(100, 10)
     text = prose(regem.MissingCovariateRegression(penalty="l1", alpha=0.1).fit(data.X, data.y))
     assert "with no search for subgroups" in text

@@ -13,7 +13,7 @@ from regem.arrays import Array, compiled
 from regem.data.lines import deviation
 
 
-class Entries(NamedTuple):
+class StoredEntries(NamedTuple):
     """A compressed matrix without duplicates, whose lines are rows if `by_row`."""
 
     starts: Array
@@ -23,8 +23,8 @@ class Entries(NamedTuple):
     n_rows: int
 
 
-def _as_entries(block: Any) -> Entries:
-    return Entries(block.indptr, block.indices, block.data, block.format == "csr", block.shape[0])
+def _as_entries(block: Any) -> StoredEntries:
+    return StoredEntries(block.indptr, block.indices, block.data, block.format == "csr", block.shape[0])
 
 
 def products(block: Any, vectors: Array, center: Array, squared: bool, of_columns: bool) -> Array:
@@ -42,7 +42,7 @@ def moments(block: Any, weights: Array, center: Array) -> Array:
 
 
 @compiled
-def _bases(entries: Entries, center: Array, squared: bool) -> Array:
+def _bases(entries: StoredEntries, center: Array, squared: bool) -> Array:
     """What an unstored zero of each column contributes."""
     stored = np.zeros(center.size, np.int64)
     if entries.by_row:
@@ -57,7 +57,7 @@ def _bases(entries: Entries, center: Array, squared: bool) -> Array:
 
 @compiled
 def _add_stored(
-    sums: Array, entries: Entries, factors: Array, center: Array, base: Array, squared: bool, of_columns: bool
+    sums: Array, entries: StoredEntries, factors: Array, center: Array, base: Array, squared: bool, of_columns: bool
 ) -> None:
     """Add (deviation - base)·factors of each entry: to its column's sums by its row's factors, or the other way."""
     for line in range(entries.starts.size - 1):
@@ -71,7 +71,7 @@ def _add_stored(
 
 
 @compiled
-def _moments(entries: Entries, weights: Array, center: Array) -> Array:
+def _moments(entries: StoredEntries, weights: Array, center: Array) -> Array:
     base, total = _bases(entries, center, False), weights.sum()
     sums = np.zeros((center.size, 5))
     for j in range(center.size):

@@ -21,13 +21,13 @@ from regem.data.storage import DenseStorage, Storage, parts
 
 T = TypeVar("T")
 
-# The two sets of scales are fitted in turn, and have long settled after this many turns.
+# The scales of the rows and those of the columns are fitted in turn, and have long settled after this many turns.
 SCALING_TURNS = 30
-# A longer side is only scaled: decorrelating it would cost more than the fit.
+# A side of the matrices that is longer than this is only scaled, since decorrelating it would cost more than the fit.
 LONGEST_WHITENED_SIDE = 512
 # A side is decorrelated only if it is seen in this many vectors for each of its entries.
 VECTORS_PER_ENTRY = 4
-# A matrix is oversized if its norm is this many times the norm at the quantile below.
+# A matrix is an outlier in size if its norm is this many times the norm at the quantile below.
 OVERSIZED = 2.5
 USUAL_QUANTILE = 0.9
 

@@ -11,7 +11,7 @@ from regem.data.arithmetic import moment_sums
 from regem.data.storage import Storage
 from regem.errors import Argument, InputError, Place
 
-# Sums are taken about the median of this many rows, so that a large mean costs no precision.
+# Sums are taken about a pilot value, the median of this many rows, so that a large mean costs no precision.
 PILOT_ROWS = 9
 # A variance under this share of the mean square about the pilot is rounding: the column is constant.
 ROUNDING = 1e-12

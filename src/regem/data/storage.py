@@ -19,8 +19,8 @@ T = TypeVar("T")
 BLOCK_ENTRIES = 2**22
 # In Fortran order a block has at least this many rows, so that each of its columns is a long run of memory.
 LEAST_RUN = 4096
-# Some of the columns, if they have at most this many entries (16 MB), are selected as a NumPy array: starts read them
-# thousands of times.
+# A selection of columns with at most this many entries (16 MB) is copied to a NumPy array, because the search for a
+# start reads it thousands of times.
 NEARBY_ENTRIES = 2**21
 
 

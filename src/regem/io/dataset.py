@@ -19,7 +19,7 @@ from regem.io.identifiers import find_identifiers
 from regem.io.layout import ReadOptions
 from regem.io.partitions import Partitions, with_all_levels
 from regem.io.recipe import Choices, Recipe, describe, learn_recipe
-from regem.io.source import Source, read_source, with_samples
+from regem.io.source import FileContent, read_source, with_samples
 from regem.io.table import Table, quoted, select
 from regem.summary.words import counted
 
@@ -198,7 +198,7 @@ def _notes(table: Table, recipe: Recipe, used: np.ndarray) -> list[str]:
     return notes
 
 
-def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe], training: bool) -> Dataset:
+def _read(given: Input, wanted: list[str], recipe_for: Callable[[FileContent], Recipe], training: bool) -> Dataset:
     partitions = _partitions(given)
     if partitions is None:
         source = with_samples(
@@ -208,7 +208,7 @@ def _read(given: Input, wanted: list[str], recipe_for: Callable[[Source], Recipe
     else:
         first = partitions.first()
         recipe = recipe_for(first)
-        source = Source(partitions.describing_columns(recipe, first.table), 0)
+        source = FileContent(partitions.describing_columns(recipe, first.table), 0)
         if training:
             features, covariates = (
                 with_all_levels(part, source.table) for part in (recipe.features, recipe.covariates)
@@ -254,7 +254,7 @@ def read_for_fitting(given: Input, choices: Choices) -> Dataset:
 
     required: dict[str, set[str]] = {}
 
-    def recipe_for(source: Source) -> Recipe:
+    def recipe_for(source: FileContent) -> Recipe:
         for option, entries in choices.required.items():
             required[option] = {source.table.names[column] for column in select(source.table, entries, option)}
         options = given.options
@@ -273,7 +273,7 @@ def read_for_fitting(given: Input, choices: Choices) -> Dataset:
 def read_for_prediction(given: Input, recipe: Recipe) -> Dataset:
     """Read a file as the training file was read. Of its other columns, only an offset and trials are required."""
 
-    def recipe_for(source: Source) -> Recipe:
+    def recipe_for(source: FileContent) -> Recipe:
         table = source.table
         # A time says nothing without its event column, so the two are used together or not at all.
         response: dict[str, str] = {role: recipe.roles[role] for role in ("target", "event") if role in recipe.roles}

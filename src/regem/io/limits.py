@@ -28,7 +28,7 @@ CELLS = Limit(500_000_000, "values held in memory", _USE_ARRAYS)
 SHEET_CELLS = Limit(100_000_000, "cells in a sheet", "Delete what lies outside the table, or save it as CSV.")
 # Above a methylation array's 935,000 probes.
 COLUMNS = Limit(2_000_000, "columns", "If samples are in the columns, pass --transpose.")
-# Every row gets a membership for each component, in memory.
+# Every row gets a responsibility for each component, in memory.
 ROWS = Limit(200_000_000, "rows", "Fit a sample of the rows.")
 # Each level becomes a dense column.
 LEVELS = Limit(2_000, "levels in a category", "Leave the column out with --drop.")

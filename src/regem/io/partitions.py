@@ -10,7 +10,7 @@ from regem.io.codes import without_codes
 from regem.io.encoding import Encoding
 from regem.io.parquet import ParquetTable
 from regem.io.recipe import Recipe
-from regem.io.source import Source, reading
+from regem.io.source import FileContent, reading
 from regem.io.table import Table
 
 
@@ -32,11 +32,11 @@ class Partitions:
         self.cells = sum(self.folder.rows) * len(self.folder.schema)
         limits.ROWS.check(sum(self.folder.rows), str(path))
 
-    def first(self) -> Source:
+    def first(self) -> FileContent:
         """The first file, whole."""
         with reading(self.path):
             table = self.folder.part(int(np.argmax(np.array(self.folder.rows) > 0))).read(self.missing)
-        return Source(without_codes(table, self.missing), len(table.names))
+        return FileContent(without_codes(table, self.missing), len(table.names))
 
     def describing_columns(self, recipe: Recipe, first: Table) -> Table:
         """All rows of the columns that are not measurements."""

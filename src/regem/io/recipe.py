@@ -11,7 +11,7 @@ from regem.errors import InputError
 from regem.io.encoding import MISSING_LEVEL, NOT_NUMBERS_ADVICE, Encoding, labels, level_codes, numbers
 from regem.io.identifiers import find_identifiers, holds_measurements, names_features
 from regem.io.response import learn_events, learn_levels, read_amounts, read_events
-from regem.io.source import Source
+from regem.io.source import FileContent
 from regem.io.table import LISTED_NAMES, Table, quoted, select
 from regem.io.transforms import transform
 from regem.summary.words import counted
@@ -101,7 +101,7 @@ class Recipe(NamedTuple):
         amounts -= {*self.features.levels, *self.covariates.levels}
         return [column for column, name in enumerate(table.names) if name in amounts]
 
-    def matrix(self, source: Source) -> Any:
+    def matrix(self, source: FileContent) -> Any:
         """The features of every row."""
         if source.matrix is None:
             return self.features.apply(source.table)
@@ -191,7 +191,7 @@ def _required(table: Table, choices: Choices, taken: set[int]) -> set[int]:
     return required
 
 
-def _features(source: Source, columns: set[int], categorical: set[int], choices: Choices) -> Encoding:
+def _features(source: FileContent, columns: set[int], categorical: set[int], choices: Choices) -> Encoding:
     if source.matrix is not None:
         if columns or choices.drop:
             raise InputError("A file of arrays is fitted as it is. To choose or add columns, save it as a table.")
@@ -213,7 +213,7 @@ def _features(source: Source, columns: set[int], categorical: set[int], choices:
     return features
 
 
-def learn_recipe(source: Source, choices: Choices) -> Recipe:
+def learn_recipe(source: FileContent, choices: Choices) -> Recipe:
     """Decide what each column is for. Nothing is guessed about a column that an option names."""
     table, names = source.table, source.table.names
     roles = {role: find_role(table, role, name) for role, name in choices.roles.items()}

@@ -48,7 +48,7 @@ _DAMAGE = (EOFError, OSError, csv.Error, zlib.error, zipfile.BadZipFile, Calamin
 
 
 @dataclass(frozen=True)
-class Source:
+class FileContent:
     """A file's content.
 
     The first `n_own` columns of `table` are offered as features. Its other columns describe the samples, and are
@@ -59,11 +59,11 @@ class Source:
     n_own: int
     matrix: Any = None
 
-    def take(self, rows: np.ndarray) -> "Source":
+    def take(self, rows: np.ndarray) -> "FileContent":
         """The rows at these increasing positions."""
         if len(rows) == len(self.table):
             return self
-        return Source(self.table.take(rows), self.n_own, None if self.matrix is None else self.matrix[rows])
+        return FileContent(self.table.take(rows), self.n_own, None if self.matrix is None else self.matrix[rows])
 
 
 @contextmanager
@@ -116,7 +116,9 @@ def _table_beside(vectors: dict[str, np.ndarray], n_rows: int, missing: Sequence
     )
 
 
-def with_samples(source: Source, path: Path | None, options: ReadOptions, identifiers: Sequence[str] = ()) -> Source:
+def with_samples(
+    source: FileContent, path: Path | None, options: ReadOptions, identifiers: Sequence[str] = ()
+) -> FileContent:
     """Add the columns of a sample sheet, if there is one. `identifiers` is what the user gave to --id."""
     if path is None:
         return source
@@ -133,15 +135,15 @@ def read_names(path: Path, encoding: str) -> list[str]:
         return unique_names(_read_cells(path, ReadOptions(encoding, delimiter, decimal=".", header_row=0)).text(0))
 
 
-def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> Source:
+def read_source(path: Path, options: ReadOptions, wanted: Sequence[str] = ()) -> FileContent:
     """Read a table or a file of arrays."""
     if not path.name.lower().endswith(arrays.SUFFIXES):
         table = read_table(path, options, wanted)
-        return Source(table, len(table.names))
+        return FileContent(table, len(table.names))
     with reading(path):
         if options.skip or options.block:
             raise InputError("--skip and --block apply to tables. A file of arrays is fitted as it is.")
         matrix, vectors = arrays.read_arrays(path, options.transpose)
-        return Source(
+        return FileContent(
             without_codes(_table_beside(vectors, matrix.shape[0], options.missing), options.missing), 0, matrix
         )

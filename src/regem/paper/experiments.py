@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from regem.paper.problems import KAPPA, N_ITER, START_RADIUS, Problem, Trial
+from regem.paper.problems import KAPPA, N_ITER, START_RADIUS, PaperProblem, Trial
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ SPLIT_ROWS = "Algorithm 2, the same n rows"
 FRESH_ROWS = "Algorithm 2, T·n rows"
 
 
-def convergence(problems: Sequence[Problem], n_trials: int, seed: int = 0) -> pd.DataFrame:
+def convergence(problems: Sequence[PaperProblem], n_trials: int, seed: int = 0) -> pd.DataFrame:
     """Algorithm 1's estimation error ‖β_t - β*‖ and optimisation error ‖β_t - β_limit‖, for each step t."""
     tables = []
     for problem, number in _cases("Convergence", problems, n_trials):
@@ -39,7 +39,7 @@ def convergence(problems: Sequence[Problem], n_trials: int, seed: int = 0) -> pd
     return pd.concat(tables, ignore_index=True)
 
 
-def rates(problems: Sequence[Problem], n_trials: int, seed: int = 0) -> pd.DataFrame:
+def rates(problems: Sequence[PaperProblem], n_trials: int, seed: int = 0) -> pd.DataFrame:
     """Algorithm 1's error after T steps, for each dimension and rescaled sample size."""
     records = []
     for problem, number in _cases("Rates", problems, n_trials):
@@ -52,7 +52,7 @@ def rates(problems: Sequence[Problem], n_trials: int, seed: int = 0) -> pd.DataF
     return pd.DataFrame(records, columns=columns)
 
 
-def resampling(problems: Sequence[Problem], n_trials: int, seed: int = 0) -> pd.DataFrame:
+def resampling(problems: Sequence[PaperProblem], n_trials: int, seed: int = 0) -> pd.DataFrame:
     """Algorithm 1 beside Algorithm 2, on the same n rows or on n for every step, and the theorem's bound."""
     tables = []
     for problem, number in _cases("Resampling", problems, n_trials):
@@ -78,7 +78,7 @@ def resampling(problems: Sequence[Problem], n_trials: int, seed: int = 0) -> pd.
     return pd.concat(tables, ignore_index=True)
 
 
-def _cases(experiment: str, problems: Sequence[Problem], n_trials: int) -> Iterator[tuple[Problem, int]]:
+def _cases(experiment: str, problems: Sequence[PaperProblem], n_trials: int) -> Iterator[tuple[PaperProblem, int]]:
     for problem, number in product(problems, range(1, n_trials + 1)):
         logger.info("%s: %s, trial %d of %d", experiment, problem.name, number, n_trials)
         yield problem, number

@@ -31,7 +31,7 @@ RANK = 3
 
 
 @dataclass(frozen=True)
-class Problem:
+class PaperProblem:
     """A model with its simulator, called as ``simulate(n, p, random_state=...)``, and the sizes to try.
 
     The theory's error depends on n and p only through the rescaled sample size, n/complexity(p). The rate experiment
@@ -51,11 +51,13 @@ class Problem:
 
 
 PROBLEMS = (
-    Problem("Gaussian mixture", SymmetricGaussianMixture(), partial(make_symmetric_clusters, n_informative=SPARSITY)),
-    Problem(
+    PaperProblem(
+        "Gaussian mixture", SymmetricGaussianMixture(), partial(make_symmetric_clusters, n_informative=SPARSITY)
+    ),
+    PaperProblem(
         "Sparse regression", SymmetricMixedRegression(), partial(make_symmetric_regression, n_informative=SPARSITY)
     ),
-    Problem(
+    PaperProblem(
         "Low-rank regression",
         SymmetricMixedRegression(),
         lambda n, p, random_state: make_symmetric_low_rank(n, (p, p), rank=RANK, random_state=random_state),
@@ -67,7 +69,7 @@ PROBLEMS = (
         complexity=lambda p: RANK * p,
         rescaling="n/(θp)",
     ),
-    Problem(
+    PaperProblem(
         "Missing covariates", IsotropicMissingCovariates(), partial(make_isotropic_missing, n_informative=SPARSITY)
     ),
 )
@@ -82,12 +84,12 @@ def start_near(truth: Array, radius: float, rng: np.random.Generator) -> Array:
 class Trial(NamedTuple):
     """One draw of a problem's data, and a start."""
 
-    problem: Problem
+    problem: PaperProblem
     data: PaperData
     start: Array
 
     @classmethod
-    def draw(cls, problem: Problem, n_rows: int, dimension: int, seed: list[int]) -> "Trial":
+    def draw(cls, problem: PaperProblem, n_rows: int, dimension: int, seed: list[int]) -> "Trial":
         rng = np.random.default_rng([*seed, n_rows, dimension])
         data = problem.simulate(n_rows, dimension, random_state=rng)
         return cls(problem, data, start_near(data.coef, START_RADIUS * float(np.linalg.norm(data.coef)), rng))
