@@ -10,6 +10,8 @@ LLOYD_STEPS = 25
 LLOYD_TOLERANCE = 1e-3
 # Each k-means++ seed is the best of this many draws, which avoids most poor optima with many clusters.
 SEED_DRAWS = 3
+# A draw sums the weights of this many rows at a time.
+RUN_ROWS = 32
 
 
 def k_means(points: Array, n_clusters: int, n_starts: int, rng: np.random.Generator) -> Array:
@@ -32,13 +34,31 @@ def k_means_runs(points: Array, n_clusters: int, n_starts: int, rng: np.random.G
 @compiled
 def _measure(coordinates: Array, centres: Array, cluster: int, distances: Array) -> None:
     """Write each row's squared distance from the cluster's centre."""
+    n_odd = len(coordinates) % 2
     for row in range(len(distances)):
-        distances[row] = 0
-    for axis in range(len(coordinates)):
-        position = centres[cluster, axis]
+        distances[row] = (coordinates[0, row] - centres[cluster, 0]) ** 2 if n_odd else np.float32(0)
+    for axis in range(n_odd, len(coordinates), 2):
+        position, next_position = centres[cluster, axis], centres[cluster, axis + 1]
+        line, next_line = coordinates[axis], coordinates[axis + 1]
         for row in range(len(distances)):
-            difference = coordinates[axis, row] - position
-            distances[row] += difference * difference
+            difference, next_difference = line[row] - position, next_line[row] - next_position
+            distances[row] += difference * difference + next_difference * next_difference
+
+
+@compiled
+def _draw(weights: Array, left: float) -> int:
+    """The first row at which the running sum of the weights reaches `left`. Whole runs of rows are passed at once."""
+    row = 0
+    while row + RUN_ROWS < len(weights):
+        run, total = weights[row : row + RUN_ROWS], 0.0
+        for at in range(RUN_ROWS):
+            total += run[at]
+        if total >= left:
+            break
+        row, left = row + RUN_ROWS, left - total
+    while left > weights[row] and row < len(weights) - 1:
+        row, left = row + 1, left - weights[row]
+    return row
 
 
 @compiled
@@ -52,12 +72,8 @@ def _seed(coordinates: Array, draws: Array, centres: Array, nearest: Array, dist
     for cluster in range(len(centres)):
         n_draws, best, least = SEED_DRAWS if cluster else 0, 0, math.inf
         for trial in range(n_draws + 1):
-            chosen = best  # The last turn takes the best draw again.
-            if trial < n_draws or not cluster:
-                chosen, left = 0, draws[cluster, trial] * total - nearest[0]
-                while left > 0 and chosen < n_rows - 1:
-                    chosen += 1
-                    left -= nearest[chosen]
+            is_draw = trial < n_draws or not cluster  # The last turn takes the best draw again.
+            chosen = _draw(nearest, draws[cluster, trial] * total) if is_draw else best
             for axis in range(n_axes):
                 centres[cluster, axis] = coordinates[axis, chosen]
             _measure(coordinates, centres, cluster, distances)
@@ -72,32 +88,40 @@ def _seed(coordinates: Array, draws: Array, centres: Array, nearest: Array, dist
 
 @compiled
 def _lloyd(coordinates: Array, draws: Array, labels: Array, inertias: Array) -> None:
-    """Write the labels and the inertia of each run."""
+    """Write the labels and the inertia of each run. Only the rows that change cluster change the clusters' sums."""
     (n_axes, n_rows), n_clusters = coordinates.shape, draws.shape[1]
-    centres, sums = np.empty((n_clusters, n_axes), np.float32), np.empty((n_clusters, n_axes + 1), np.float32)
-    work = np.empty((2, n_rows), np.float32)
-    nearest, distances = work[0], work[1]
+    # The last of the sums is a cluster's size, and every row begins in a spare cluster.
+    centres, sums = np.empty((n_clusters, n_axes), np.float32), np.empty((n_clusters + 1, n_axes + 1))
+    work, clusters = np.empty((2, n_rows), np.float32), np.empty((2, n_rows), np.uint32)
+    nearest, distances, own, before = work[0], work[1], clusters[0], clusters[1]
     for start in range(len(draws)):
         _seed(coordinates, draws[start], centres, nearest, distances)
-        own, inertia = labels[start], math.inf
+        inertia, sums[:], before[:] = math.inf, 0, n_clusters
         for _ in range(LLOYD_STEPS):
-            for cluster in range(n_clusters):
+            _measure(coordinates, centres, 0, nearest)
+            own[:] = 0
+            for cluster in range(1, n_clusters):
                 _measure(coordinates, centres, cluster, distances)
                 for row in range(n_rows):
-                    closer = (cluster == 0) | (distances[row] < nearest[row])
-                    own[row], nearest[row] = (cluster, distances[row]) if closer else (own[row], nearest[row])
-                for axis in range(n_axes + 1):
-                    sums[cluster, axis] = 0
+                    # The later cluster has the larger number. Written with max and min, the loop has no branch.
+                    own[row] = max(own[row], np.uint32(cluster * (distances[row] < nearest[row])))
+                    nearest[row] = min(distances[row], nearest[row])
             previous, inertia = inertia, 0.0
             for row in range(n_rows):
                 inertia += nearest[row]
             if inertia >= (1 - LLOYD_TOLERANCE) * previous:
                 break
             for row in range(n_rows):
-                sums[own[row], n_axes] += 1
-                for axis in range(n_axes):
-                    sums[own[row], axis] += coordinates[axis, row]
+                new, old = own[row], before[row]
+                if new != old:
+                    sums[new, n_axes], sums[old, n_axes] = sums[new, n_axes] + 1, sums[old, n_axes] - 1
+                    for axis in range(n_axes):
+                        value = coordinates[axis, row]
+                        sums[new, axis], sums[old, axis] = sums[new, axis] + value, sums[old, axis] - value
+                    before[row] = new
             for cluster in range(n_clusters):
                 for axis in range(n_axes if sums[cluster, n_axes] else 0):
                     centres[cluster, axis] = sums[cluster, axis] / sums[cluster, n_axes]
+        for row in range(n_rows):
+            labels[start, row] = own[row]
         inertias[start] = inertia

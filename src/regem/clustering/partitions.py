@@ -5,6 +5,7 @@ entropy H. Its gain in log-likelihood a row over a single Gaussian is -½·log|W
 that, so a shared factor earns nothing by being large.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +27,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def of(cls, points: Array, labels: Array, n_clusters: int) -> "Summary":
-        sizes, sums = np.zeros((len(labels), n_clusters)), np.zeros((len(labels), n_clusters, points.shape[1]))
-        _add_up(np.ascontiguousarray(points, dtype=float), np.ascontiguousarray(labels, dtype=np.int64), sizes, sums)
+        sizes, sums = _totals(points, labels, n_clusters)
         return cls(sizes / len(points), sums / np.maximum(sizes, 1)[..., None])
 
     @property
@@ -54,18 +54,9 @@ def gains(views: list[Array], labels: Array, n_clusters: int) -> Array:
 
 def climb(points: Array, labels: Array, n_clusters: int) -> Array:
     """Move each row to its likeliest cluster under the covariance W, a few times over. No cluster is emptied."""
-    labels, moving, lines = labels.copy(), np.arange(len(labels)), np.ascontiguousarray(points.T, dtype=np.float32)
-    for _ in range(CLIMBING_STEPS):
-        current = labels[moving]
-        summary = Summary.of(points, current, n_clusters)
-        slopes = np.linalg.solve(summary.within, summary.means.mT).mT
-        offsets = np.log(np.maximum(summary.shares, 1e-300)) - (slopes * summary.means).sum(axis=2) / 2
-        scores = slopes.reshape(-1, len(lines)).astype(np.float32) @ lines
-        changed = _move(scores.reshape(*offsets.shape, -1), offsets.astype(np.float32), current)
-        moving = moving[changed]
-        if not moving.size:
-            break
-        labels[moving] = current[changed]
+    labels, points = np.array(labels, dtype=np.int64, order="C"), np.ascontiguousarray(points, dtype=float)
+    sizes, sums = _totals(points, labels, n_clusters)
+    _climb(points, np.ascontiguousarray(points.T, dtype=np.float32), labels, sizes, sums)
     return labels
 
 
@@ -76,33 +67,87 @@ def different(labels: Array, n_clusters: int) -> tuple[Array, Array]:
     return labels, sizes.reshape(-1, n_clusters).min(axis=1)
 
 
+def _totals(points: Array, labels: Array, n_clusters: int) -> tuple[Array, Array]:
+    """The clusters' sizes (m, K) and sums (m, K, d)."""
+    sizes, sums = np.zeros((len(labels), n_clusters)), np.zeros((len(labels), n_clusters, points.shape[1]))
+    _add_up(np.ascontiguousarray(points, dtype=float), np.ascontiguousarray(labels, dtype=np.int64), sizes, sums)
+    return sizes, sums
+
+
 @compiled
 def _add_up(points: Array, labels: Array, sizes: Array, sums: Array) -> None:
     for m in range(len(labels)):
         for row in range(len(points)):
-            sizes[m, labels[m, row]] += 1
-            own = sums[m, labels[m, row]]
-            for axis in range(len(own)):
-                own[axis] += points[row, axis]
+            cluster = np.uintp(labels[m, row])
+            sizes[m, cluster] += 1
+            for axis in range(points.shape[1]):
+                sums[m, cluster, axis] += points[row, axis]
 
 
 @compiled
-def _move(scores: Array, offsets: Array, labels: Array) -> Array:
-    """Write each row's cluster of highest score. Says of each partition whether it changed and left none empty."""
-    changed, best = np.zeros(len(labels), np.bool_), np.empty(labels.shape[1], np.float32)
+def _climb(points: Array, lines: Array, labels: Array, sizes: Array, sums: Array) -> None:
+    """Overwrite the labels and their totals. `lines` (d, n) holds the points again, in single precision."""
+    (n_rows, n_axes), n_clusters = points.shape, sizes.shape[1]
+    system, own = np.empty((n_axes, n_axes + n_clusters)), np.empty(n_rows, np.uint32)
+    work = np.empty((2, n_rows), np.float32)
+    best, scores = work[0], work[1]
     for m in range(len(labels)):
-        own, used = np.zeros(len(best), np.int32), np.zeros(scores.shape[1], np.bool_)
-        for cluster in range(len(used)):
-            line, offset = scores[m, cluster], offsets[m, cluster]
-            for row in range(len(best)):
-                higher = (cluster == 0) | (line[row] + offset > best[row])
-                own[row], best[row] = (cluster, line[row] + offset) if higher else (own[row], best[row])
-        for row in range(len(best)):
-            changed[m] |= labels[m, row] != own[row]
-            labels[m, row], used[own[row]] = own[row], True
-        for cluster in range(len(used)):
-            changed[m] &= used[cluster]
-    return changed
+        for _ in range(CLIMBING_STEPS):
+            _discriminants(sizes[m], sums[m], n_rows, system)
+            for row in range(n_rows):
+                own[row], best[row] = 0, -np.inf
+            for cluster in range(n_clusters):
+                offset = math.log(max(sizes[m, cluster] / n_rows, 1e-300))
+                for axis in range(n_axes):
+                    offset -= system[axis, n_axes + cluster] * sums[m, cluster, axis] / max(sizes[m, cluster], 1) / 2
+                for row in range(n_rows):
+                    scores[row] = offset
+                for axis in range(n_axes):
+                    slope = np.float32(system[axis, n_axes + cluster])
+                    for row in range(n_rows):
+                        scores[row] += slope * lines[axis, row]
+                for row in range(n_rows):
+                    own[row] = max(own[row], np.uint32(cluster * (scores[row] > best[row])))
+                    best[row] = max(scores[row], best[row])
+            if not _move(points, own, labels[m], sizes[m], sums[m]):
+                break
+
+
+@compiled
+def _discriminants(sizes: Array, sums: Array, n_rows: int, system: Array) -> None:
+    """Write W⁻¹·μ_k in the last K columns of `system` (d, d + K). W is positive definite, so it needs no pivoting."""
+    n_clusters, n_axes = sums.shape
+    for axis in range(n_axes):
+        for other in range(n_axes):
+            system[axis, other] = axis == other
+        for cluster in range(n_clusters):
+            mean = system[axis, n_axes + cluster] = sums[cluster, axis] / max(sizes[cluster], 1)
+            for other in range(n_axes):
+                system[axis, other] -= mean / n_rows * sums[cluster, other]
+    for pivot in range(n_axes):
+        for axis in range(n_axes):
+            ratio = (system[axis, pivot] - (axis == pivot)) / system[pivot, pivot]
+            for other in range(pivot, n_axes + n_clusters):
+                system[axis, other] -= ratio * system[pivot, other]
+
+
+@compiled
+def _move(points: Array, new: Array, labels: Array, sizes: Array, sums: Array) -> bool:
+    """Take the `new` labels unless they leave a cluster empty, and say whether any row moved."""
+    used, moved = np.zeros(len(sizes), np.bool_), False
+    for cluster in new:
+        used[cluster] = True
+    for is_used in used:
+        if not is_used:
+            return False
+    for row in range(len(labels)):
+        source, target = labels[row], new[row]
+        if source != target:
+            sizes[source], sizes[target], labels[row], moved = sizes[source] - 1, sizes[target] + 1, target, True
+            for axis in range(points.shape[1]):
+                sums[source, axis] -= points[row, axis]
+                sums[target, axis] += points[row, axis]
+    return moved
 
 
 @compiled

@@ -21,13 +21,15 @@ WIDTHS = (1000, 250, 60, 15)
 SPARSE_STEPS = 3
 # Columns are taken to share a unit unless the 95th percentile of their spreads is this many times the median.
 COMMON_UNIT_RATIO = 3.5
+# The last bits of a sort key, which hold its row.
+ROW_BITS = np.uint64(2**28 - 1)
 
 
 class Points(NamedTuple):
     """The rows on some axes through m columns."""
 
     coordinates: Array  # (n, d) centred
-    axes: Array  # (m, d) orthonormal
+    axes: Array  # (m, d) orthonormal, each contiguous
     grain: Array  # (m,) of the columns
     variables: Array  # (m,) of the columns
 
@@ -38,14 +40,14 @@ class Points(NamedTuple):
         """Other points on the same axes, centred and turned to their own principal components."""
         coordinates = coordinates - coordinates.mean(axis=0)
         rotation = leading_eigenvectors(coordinates.T @ coordinates, coordinates.shape[1])[0]
-        return self._replace(coordinates=coordinates @ rotation, axes=self.axes @ rotation)
+        return self._replace(coordinates=coordinates @ rotation, axes=(rotation.T @ self.axes.T).T)
 
     def discriminant(self, labels: Array) -> "Points":
         """The points in the K - 1 directions that best tell the clusters apart."""
         members = np.eye(labels.max() + 1)[labels]
         means = self.coordinates.T @ members[:, 1:]
         rotation = np.linalg.qr(np.linalg.solve(self._covariance(), means)).Q
-        return self._replace(coordinates=self.coordinates @ rotation, axes=self.axes @ rotation)
+        return self._replace(coordinates=self.coordinates @ rotation, axes=(rotation.T @ self.axes.T).T)
 
     def whitened(self) -> Array:
         """The coordinates in which the rows have the identity covariance, once their gaps are smoothed over."""
@@ -55,10 +57,12 @@ class Points(NamedTuple):
         """A sum of many discrete variables has gaps no wider than those of one, so each variable's grain counts only by
         the share of that variable which the axes show.
         """
-        shown = np.minimum(np.bincount(self.variables, (self.axes**2).sum(axis=1)), 1)[self.variables]
+        axes = self.axes.T
+        shown = np.minimum(np.bincount(self.variables, np.einsum("dj,dj->j", axes, axes)), 1)[self.variables]
         total = self.coordinates.T @ self.coordinates / len(self.coordinates)
-        total += (self.axes.T * (self.grain * shown)) @ self.axes
-        return total + 1e-5 * np.diag(total.diagonal())
+        total += (axes * (self.grain * shown)) @ axes.T
+        total.flat[:: len(total) + 1] *= 1 + 1e-5
+        return total
 
 
 class Picture(NamedTuple):
@@ -115,10 +119,14 @@ class Pictures:
     def normal_scores(self, columns: Array) -> Array:
         """Of shape (m, n). Each has variance 1, less the part that ties hide."""
         new = columns[~self._is_scored[columns]]
-        lines = np.ascontiguousarray(self.sample.unadjusted.take(new, axis=1).T)
-        quantiles = ndtri((np.arange(lines.shape[1]) + 0.5) / lines.shape[1])
-        _replace_by_quantiles(lines, np.argsort(lines, axis=1), np.r_[0, np.cumsum(quantiles / quantiles.std())])
-        self._scores[new], self._is_scored[new] = lines, True
+        if new.size:
+            # A float32 that is widened ends in 29 zero bits. They carry its row, since a sort is faster than argsort.
+            keys = np.array(self.sample.unadjusted.take(new, axis=1).T, dtype=np.float64, order="C")
+            keys.view(np.uint64)[:] |= np.arange(keys.shape[1], dtype=np.uint64)
+            keys.sort(axis=1)
+            quantiles = ndtri((np.arange(keys.shape[1]) + 0.5) / keys.shape[1])
+            _write_quantiles(self._scores, new, keys, np.r_[0, np.cumsum(quantiles / quantiles.std())])
+            self._is_scored[new] = True
         return self._scores[columns]
 
     @cached_property
@@ -166,7 +174,7 @@ class Pictures:
         axes = values.T @ (basis / np.sqrt(squares))
         raw = Points(
             (basis * np.sqrt(squares)).astype(float),
-            axes,
+            np.asfortranarray(axes, dtype=float),
             self.sample.grain[columns] * units**2,
             self.sample.variables[columns],
         )
@@ -188,12 +196,14 @@ class Pictures:
 
 
 @compiled
-def _replace_by_quantiles(lines: Array, order: Array, cumulative: Array) -> None:
-    """Give each entry of each line the normal quantile of its rank. Equal entries get the mean of theirs."""
-    for j in range(len(lines)):
-        line, ranked, first = lines[j], order[j], 0
+def _write_quantiles(scores: Array, columns: Array, keys: Array, cumulative: Array) -> None:
+    """Give each row the normal quantile of its rank in each column's sorted keys. Ties get the mean of theirs."""
+    bits = keys.view(np.uint64)
+    for j in range(len(columns)):
+        line, ranked, first = scores[columns[j]], keys[j], 0
         for end in range(1, len(line) + 1):
-            if end == len(line) or line[ranked[end]] != line[ranked[first]]:
+            if end == len(line) or np.float32(ranked[end]) != np.float32(ranked[first]):
+                quantile = (cumulative[end] - cumulative[first]) / (end - first)
                 for at in range(first, end):
-                    line[ranked[at]] = (cumulative[end] - cumulative[first]) / (end - first)
+                    line[bits[j, at] & ROW_BITS] = quantile
                 first = end

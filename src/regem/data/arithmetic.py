@@ -69,6 +69,8 @@ def cut(block: Any, rows: Array | None, columns: Array | None) -> Any:
 
 def dense(block: Any, rows: Array | None = None, columns: Array | None = None) -> Array:
     """A new float64 NumPy array of the given rows and columns."""
+    if sparse.issparse(block) and block.format == "csr" and columns is not None:
+        return entries.columns_of_rows(cut(block, rows, None), columns)
     part = cut(block, rows, columns)
     if sparse.issparse(part):
         return part.toarray().astype(np.float64, copy=False)

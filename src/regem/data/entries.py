@@ -24,7 +24,9 @@ class StoredEntries(NamedTuple):
 
 
 def _as_entries(block: Any) -> StoredEntries:
-    return StoredEntries(block.indptr, block.indices, block.data, block.format == "csr", block.shape[0])
+    # Unsigned positions spare the loops a test of each for counting from the end.
+    starts, places = (index.view(f"u{index.itemsize}") for index in (block.indptr, block.indices))
+    return StoredEntries(starts, places, block.data, block.format == "csr", block.shape[0])
 
 
 def products(block: Any, vectors: Array, center: Array, squared: bool, of_columns: bool) -> Array:
@@ -41,13 +43,36 @@ def moments(block: Any, weights: Array, center: Array) -> Array:
     return _moments(_as_entries(block), np.array(weights), np.array(center))
 
 
+def columns_of_rows(block: Any, columns: Array) -> Array:
+    """The given columns of a CSR block as a dense array."""
+    return _columns_of_rows(_as_entries(block), np.arange(block.shape[1], dtype=np.uintp)[columns], block.shape[1])
+
+
+@compiled
+def _columns_of_rows(entries: StoredEntries, columns: Array, n_columns: int) -> Array:
+    part, whole = np.empty((entries.n_rows, columns.size)), np.zeros(n_columns)
+    for row in range(entries.n_rows):
+        for at in range(entries.starts[row], entries.starts[row + 1]):
+            whole[entries.places[at]] += entries.values[at]
+        for k in range(columns.size):
+            part[row, k] = whole[columns[k]]
+        for at in range(entries.starts[row], entries.starts[row + 1]):
+            whole[entries.places[at]] = 0
+    return part
+
+
 @compiled
 def _bases(entries: StoredEntries, center: Array, squared: bool) -> Array:
     """What an unstored zero of each column contributes."""
     stored = np.zeros(center.size, np.int64)
     if entries.by_row:
-        for column in entries.places:
-            stored[column] += 1
+        for row in range(entries.n_rows):
+            is_any_full = False
+            for column in entries.places[entries.starts[row] : entries.starts[row + 1]]:
+                stored[column] += 1
+                is_any_full |= stored[column] > row
+            if not is_any_full:
+                break
     base = np.zeros(center.size)
     for j in range(center.size):
         if (stored[j] if entries.by_row else entries.starts[j + 1] - entries.starts[j]) < entries.n_rows:
@@ -60,14 +85,62 @@ def _add_stored(
     sums: Array, entries: StoredEntries, factors: Array, center: Array, base: Array, squared: bool, of_columns: bool
 ) -> None:
     """Add (deviation - base)·factors of each entry: to its column's sums by its row's factors, or the other way."""
+    excess = np.empty(center.size if entries.by_row else entries.n_rows)
+    is_plain = not squared  # Where the base is -center, an entry that is not NaN is its own excess.
+    for j in range(center.size):
+        is_plain &= base[j] == -center[j]
     for line in range(entries.starts.size - 1):
-        for at in range(entries.starts[line], entries.starts[line + 1]):
-            place = int(entries.places[at])
-            i, j = (line, place) if entries.by_row else (place, line)
-            excess = deviation(entries.values[at], center[j], squared) - base[j]
-            target, source = (j, i) if of_columns else (i, j)
-            for k in range(factors.shape[1]):
-                sums[target, k] += excess * factors[source, k]
+        first, end = entries.starts[line], entries.starts[line + 1]
+        places, values, total = entries.places[first:end], entries.values[first:end], 0.0
+        for at in range(places.size):
+            excess[at] = values[at]
+            total += values[at]
+        if not is_plain or total != total:
+            for at in range(places.size):
+                column = np.uintp(places[at]) if entries.by_row else np.uintp(line)
+                excess[at] = deviation(values[at], center[column], squared) - base[column]
+        if entries.by_row == of_columns:
+            _scatter(sums, places, excess, factors[line])
+        else:
+            _gather(sums[line], places, excess, factors)
+
+
+@compiled
+def _scatter(sums: Array, places: Array, excess: Array, factors: Array) -> None:
+    """Add excess·factors to the sums of each place. Four factors of 0, as of a row's other clusters, are skipped."""
+    for k in range(0, factors.size - 3, 4):
+        a, b, c, d = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        if a != 0 or b != 0 or c != 0 or d != 0:
+            four = sums[:, k:]
+            for at in range(places.size):
+                place, value = places[at], excess[at]
+                four[place, 0] += a * value
+                four[place, 1] += b * value
+                four[place, 2] += c * value
+                four[place, 3] += d * value
+    for k in range(factors.size // 4 * 4, factors.size):
+        one, a = sums[:, k], factors[k]
+        for at in range(places.size):
+            one[places[at]] += a * excess[at]
+
+
+@compiled
+def _gather(sums: Array, places: Array, excess: Array, factors: Array) -> None:
+    """Add Σ excess·factors over the places. Four sums at a time stay in the processor's registers."""
+    for k in range(0, sums.size - 3, 4):
+        four, a, b, c, d = factors[:, k:], sums[k], sums[k + 1], sums[k + 2], sums[k + 3]
+        for at in range(places.size):
+            place, value = places[at], excess[at]
+            a += four[place, 0] * value
+            b += four[place, 1] * value
+            c += four[place, 2] * value
+            d += four[place, 3] * value
+        sums[k], sums[k + 1], sums[k + 2], sums[k + 3] = a, b, c, d
+    for k in range(sums.size // 4 * 4, sums.size):
+        one, a = factors[:, k], sums[k]
+        for at in range(places.size):
+            a += one[places[at]] * excess[at]
+        sums[k] = a
 
 
 @compiled
@@ -78,13 +151,13 @@ def _moments(entries: StoredEntries, weights: Array, center: Array) -> Array:
         sums[j, 0], sums[j, 1], sums[j, 2] = total * base[j], total * base[j] ** 2, base[j] ** 2
     for line in range(entries.starts.size - 1):
         for at in range(entries.starts[line], entries.starts[line + 1]):
-            place, value = int(entries.places[at]), entries.values[at]
-            i, j = (line, place) if entries.by_row else (place, line)
-            d = deviation(value, center[j], False)
-            sums[j, 0] += weights[i] * (d - base[j])
-            sums[j, 1] += weights[i] * (d * d - base[j] ** 2)
-            sums[j, 2] = max(sums[j, 2], d * d * (weights[i] > 0))
+            place, value = np.uintp(entries.places[at]), entries.values[at]
+            i, j = (np.uintp(line), place) if entries.by_row else (place, np.uintp(line))
+            d, weight, zero = deviation(value, center[j], False), weights[i], base[j]
+            sums[j, 0] += weight * (d - zero)
+            sums[j, 1] += weight * (d * d - zero**2)
+            sums[j, 2] = max(sums[j, 2], d * d * (weight > 0))
             if value != value:
-                sums[j, 3] += weights[i]
+                sums[j, 3] += weight
                 sums[j, 4] += 1
     return sums.T
