@@ -86,7 +86,8 @@ def test_another_commit_runs_its_own_source_and_only_once(tmp_path, monkeypatch)
         commits.outcomes_at("absent", choice, request, cases)
 
 
-def test_a_folders_sets_join_their_boards_and_the_held_out_ones_are_reported_apart(tmp_path, capsys):
+def test_a_folders_sets_join_their_boards_and_the_held_out_ones_are_reported_apart(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("benchmarks.scoreboard.sets.HELD_OUT_CLUSTERINGS", ("blobs-b",))
     label = np.arange(60) % 2
     X = np.random.default_rng(0).normal(size=(60, 3)) + 8 * label[:, None]
     for name in ("blobs-a", "blobs-b", "blobs-c", "blobs-d"):

@@ -52,8 +52,12 @@ class Partition:
 
     @property
     def is_real(self) -> bool:
-        """Whether it shows that the rows are not one population. Some of its clusters may still be mere cuts."""
-        return self.valley > CERTAIN_VALLEY or self.excess > 0
+        """Whether it shows that the rows are not one population. Some of its clusters may still be mere cuts.
+
+        K clusters have at least K - 1 valleys between them, and where all are clear their evidence adds up.
+        """
+        certain = self.valley > CLEAR_VALLEY and (self.n_clusters - 1) * self.valley > CERTAIN_VALLEY
+        return certain or self.excess > 0
 
     def keeps_valleys(self, labels: Array) -> bool:
         """False if this partition has clear valleys, and the other `labels` of its rows lose one altogether."""

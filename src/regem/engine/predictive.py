@@ -219,7 +219,7 @@ class Predictive(NamedTuple):
         if self.effects is not None:
             design, root = self.effects
             effects = root @ generator.normal(size=(len(root), units.max() + 1))
-            predictors += np.vecdot(design, effects[:, units], axis=0)
+            predictors += (design * effects[:, units]).sum(axis=0)
         one = Predictive(self.family, predictors[None], dispersion[None], np.ones(1))
         y = one.quantile(generator.random(units.size), rows)
         if rows.censored is None:

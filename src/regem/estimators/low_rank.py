@@ -205,7 +205,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         if not isinstance(self.init, EMEstimator):
             return validate_responsibilities(self.init, n_rows, int(self.n_components))
         self._check_columns_of_init()
-        if (found := np.shape(getattr(self.init, "coef_", None))) != (wanted := (self.n_components, *shape)):
+        if (found := np.shape(getattr(self.init, "coef_", ()))) != (wanted := (self.n_components, *shape)):
             raise InputError(Argument("init"), f" has coefficients of shape {found}, but this fit needs {wanted}.")
         return cast(FittedLowRank, self.init.fitted_)
 

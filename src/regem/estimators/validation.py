@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from regem.arrays import Array
 from regem.checks import refuse_rows
-from regem.data.arithmetic import to_numpy
+from regem.data.arithmetic import is_on_device, to_numpy
 from regem.data.block import Block
 from regem.errors import Argument, InputError
 
@@ -123,7 +123,7 @@ def level_names_of(y: Any) -> tuple[str, ...] | None:
     Two levels with no order of their own are sorted, so that "no" comes before "yes". Numbers stand for themselves.
     """
     kind = getattr(y, "dtype", None)
-    if y is None or pd.api.types.is_numeric_dtype(kind) or np.asarray(y).ndim != 1:
+    if y is None or pd.api.types.is_numeric_dtype(kind) or is_on_device(y) or np.asarray(y).ndim != 1:
         return None
     values = pd.Series(np.asarray(y, dtype=object)).dropna()
     declared = getattr(kind, "categories", None)
