@@ -18,6 +18,9 @@ from regem.engine.linear_algebra import count_spikes, leading_eigenvectors, prin
 
 # The numbers of columns in the pictures, on a geometric grid.
 WIDTHS = (1000, 250, 60, 15)
+# The picture of the bimodal columns has this many, of those whose ties hide under this share of their variance.
+BIMODAL_COLUMNS = 6
+TIES = 0.01
 SPARSE_STEPS = 3
 # Columns are taken to share a unit unless the 95th percentile of their spreads is this many times the median.
 COMMON_UNIT_RATIO = 3.5
@@ -115,6 +118,21 @@ class Pictures:
         if len(self.varying) <= WIDTHS[2]:
             return []
         return [self._picture(best) for merit in partner_merits(self.sample) for best in self._best(merit, WIDTHS[2:])]
+
+    @cached_property
+    def bimodal(self) -> list[Picture]:
+        """The picture of the few columns that are nearest to two-valued, among those with no ties to speak of.
+
+        Where each cluster has one marker of its own, the markers hardly correlate, and no component shows them.
+        """
+        columns = self.varying[self.sample.grain[self.varying] < TIES]
+        if len(columns) <= BIMODAL_COLUMNS:
+            return []
+        values = self.sample.values.take(columns, axis=1)
+        squares = values * values
+        # The kurtosis less the squared skewness is 3 for a normal column, and 1 for one with two values.
+        shape = (squares * squares).mean(axis=0) - (squares * values).mean(axis=0) ** 2
+        return [self._picture(np.sort(columns[np.argsort(shape, kind="stable")[:BIMODAL_COLUMNS]]))]
 
     def normal_scores(self, columns: Array) -> Array:
         """Of shape (m, n). Each has variance 1, less the part that ties hide."""

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from regem.arrays import Array
 from regem.clustering.k_means import k_means, k_means_runs
 from regem.clustering.partitions import CUT_SHARE, Summary, climb, different, gains
-from regem.clustering.pictures import Picture, Pictures, Points
+from regem.clustering.pictures import BIMODAL_COLUMNS, Picture, Pictures, Points
 from regem.clustering.sample import SMALLEST_CLUSTER, Sample
 from regem.clustering.valleys import weakest_valley
 
@@ -52,12 +52,8 @@ class Partition:
 
     @property
     def is_real(self) -> bool:
-        """Whether it shows that the rows are not one population. Some of its clusters may still be mere cuts.
-
-        K clusters have at least K - 1 valleys between them, and where all are clear their evidence adds up.
-        """
-        certain = self.valley > CLEAR_VALLEY and (self.n_clusters - 1) * self.valley > CERTAIN_VALLEY
-        return certain or self.excess > 0
+        """Whether it shows that the rows are not one population. Some of its clusters may still be mere cuts."""
+        return self.valley > CERTAIN_VALLEY or self.excess > 0
 
     def keeps_valleys(self, labels: Array) -> bool:
         """False if this partition has clear valleys, and the other `labels` of its rows lose one altogether."""
@@ -157,7 +153,12 @@ class Search:
         Their columns were picked for looking like two groups, so either kind of evidence alone may be chance.
         """
         found = best_partition(self.pictures.further, self.sample.covariates, n_clusters, self.n_starts, self.rng)
-        return found if found is not None and found.excess > 0 and found.valley > CLEAR_VALLEY else None
+        if found is not None and found.excess > 0 and found.valley > CLEAR_VALLEY:
+            return found
+        # Two clusters could rest on the shape of one column, but more with certain valleys between all cannot.
+        pictures = self.pictures.bimodal if 2 < n_clusters <= BIMODAL_COLUMNS else []
+        found = best_partition(pictures, self.sample.covariates, n_clusters, self.n_starts, self.rng)
+        return found if found is not None and found.valley > CERTAIN_VALLEY else None
 
     def certain_split(self, rows: Array, members: Array, most: int) -> Array | None:
         """Up to `most` groups with certain valleys between them, among some `rows` less their means in `members`."""
