@@ -137,14 +137,14 @@ def _row_totals(logged: bool, block: Any) -> Array:
 
 
 def _normalize(block: Any, logged: bool, depths: Array) -> Any:
-    block = _local(block)
+    block, depths, out = _local(block), depths.astype(np.float32), None
     if sparse.issparse(block):
-        depths = np.repeat(depths, np.diff(block.indptr)) if block.format == "csr" else depths[block.indices]
+        depths = out = np.repeat(depths, np.diff(block.indptr)) if block.format == "csr" else depths[block.indices]
     else:
         depths = depths[:, None]
 
     def transform(entries: Array) -> Array:
-        scaled = np.divide(np.expm1(entries) if logged else entries, depths.astype(np.float32), dtype=np.float32)
+        scaled = np.divide(np.expm1(entries) if logged else entries, depths, out=out, dtype=np.float32)
         return np.log1p(scaled, out=scaled)
 
     return _mapped(block, transform)

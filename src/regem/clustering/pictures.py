@@ -24,6 +24,8 @@ TIES = 0.01
 SPARSE_STEPS = 3
 # Columns are taken to share a unit unless the 95th percentile of their spreads is this many times the median.
 COMMON_UNIT_RATIO = 3.5
+# Columns are ranked this many at a time, so that their sort keys stay in the processor's cache.
+RANKED_AT_ONCE = 48
 # The last bits of a sort key, which hold its row.
 ROW_BITS = np.uint64(2**28 - 1)
 
@@ -137,15 +139,21 @@ class Pictures:
     def normal_scores(self, columns: Array) -> Array:
         """Of shape (m, n). Each has variance 1, less the part that ties hide."""
         new = columns[~self._is_scored[columns]]
-        if new.size:
+        for first in range(0, new.size, RANKED_AT_ONCE):
             # A float32 that is widened ends in 29 zero bits. They carry its row, since a sort is faster than argsort.
-            keys = np.array(self.sample.unadjusted.take(new, axis=1).T, dtype=np.float64, order="C")
+            some = new[first : first + RANKED_AT_ONCE]
+            keys = np.array(self.sample.unadjusted.take(some, axis=1).T, dtype=np.float64, order="C")
             keys.view(np.uint64)[:] |= np.arange(keys.shape[1], dtype=np.uint64)
             keys.sort(axis=1)
-            quantiles = ndtri((np.arange(keys.shape[1]) + 0.5) / keys.shape[1])
-            _write_quantiles(self._scores, new, keys, np.r_[0, np.cumsum(quantiles / quantiles.std())])
-            self._is_scored[new] = True
+            _write_quantiles(self._scores, some, keys, self._cumulative_quantiles)
+        self._is_scored[new] = True
         return self._scores[columns]
+
+    @cached_property
+    def _cumulative_quantiles(self) -> Array:
+        n_rows = len(self.sample.values)
+        quantiles = ndtri((np.arange(n_rows) + 0.5) / n_rows)
+        return np.r_[0, np.cumsum(quantiles / quantiles.std())]
 
     @cached_property
     def _whole(self) -> Picture:
@@ -185,7 +193,7 @@ class Pictures:
         values = values if len(columns) == values.shape[1] else values.take(columns, axis=1)
         units = np.ones(len(columns), dtype=np.float32) if scale is None else scale[columns]
         if scale is not None:
-            values = values * units
+            values = np.multiply(values, units, out=None if values is self.sample.values else values)
         if levels is not None:
             values -= levels[:, None]
         basis, squares = principal_components(values, self.n_axes)

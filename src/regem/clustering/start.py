@@ -49,7 +49,8 @@ def complete_start(sample: Sample, memberships: Array, numeric: Array, n_factors
     loading = numeric[sample.columns] & (sample.spread > 0)
     basis = np.zeros((len(shares), 0))
     if n_factors != 0 and np.count_nonzero(loading) > 1:
-        residuals = sample.values - shares.astype(np.float32) @ means.astype(np.float32)
+        residuals = shares.astype(np.float32) @ -means.astype(np.float32)
+        residuals += sample.values
         residuals *= (loading / np.sqrt(np.maximum(1 - between, sample.floor))).astype(np.float32)
         basis, squares = principal_components(residuals, n_factors or min(MOST_FACTORS, len(shares) // 10 + 1))
         n_rows = len(shares) - shares.shape[1] + 1

@@ -29,16 +29,16 @@ def valley_evidence(left: Array, right: Array) -> float:
     variances = (squares + PSEUDO_ROWS * squares.sum() / sizes.sum()) / (sizes - 1 + PSEUDO_ROWS)
     spreads = np.maximum(np.sqrt(variances), (means[1] - means[0]) / GRID_POINTS)
     grid = np.linspace(means[0] - 3 * spreads[0], means[1] + 3 * spreads[1], GRID_POINTS)
-    bumps = sizes / spreads * np.exp(-(((grid[:, None] - means) / spreads) ** 2) / 2)
+    bumps = np.exp(-(((grid - means[:, None]) / spreads[:, None]) ** 2) / 2)
     # The added level, one row spread over the grid, keeps a lone row in a wide gap from undoing the evidence.
-    density = bumps.sum(axis=1) + np.sqrt(2 * np.pi) / (grid[-1] - grid[0])
+    density = sizes / spreads @ bumps + np.sqrt(2 * np.pi) / (grid[-1] - grid[0])
     dip = np.flatnonzero(np.diff(np.sign(np.diff(density))) > 0)
     if not len(dip):
         return 0.0
-    ratios = []
+    ratios, positions = [], np.concatenate([left, right])
     for peak in (density[: dip[0] + 1].argmax(), dip[0] + density[dip[0] :].argmax()):
         levelled = np.r_[isotonic_regression(density[:peak]).x, isotonic_regression(density[peak:], increasing=False).x]
-        ratios.append(np.interp(np.r_[left, right], grid, np.log(density / levelled)).sum())
+        ratios.append(np.interp(positions, grid, np.log(density / levelled)).sum())
     return float(min(ratios))
 
 
@@ -50,11 +50,12 @@ def weakest_valley(views: list[Array], labels: Array, covariates: Array) -> floa
     n_clusters = labels.max() + 1
     members = np.eye(n_clusters)[labels]
     scores, distances, gaps = [], [], []
+    effects = _covariate_fit(members, covariates) if covariates.shape[1] else None
     for points in views:
         # What whitening added to smooth over the gaps of discrete columns is put in as noise, so a gap is no valley.
         smoothing = np.eye(points.shape[1]) - points.T @ points / len(points)
-        if covariates.shape[1]:
-            points = _net_of_covariates(points, members, covariates)
+        if effects is not None:
+            points = points - covariates @ (effects @ points)
         means = Summary.of(points, labels[None], n_clusters).means[0]
         residuals = points - means[labels]
         slopes = np.linalg.solve(residuals.T @ residuals / len(points) + smoothing, means.T)
@@ -75,12 +76,11 @@ def _squared_distances(products: Array) -> Array:
     return products.diagonal()[:, None] + products.diagonal() - 2 * products
 
 
-def _net_of_covariates(points: Array, members: Array, covariates: Array) -> Array:
-    """The points less the covariates' effects within the clusters.
+def _covariate_fit(members: Array, covariates: Array) -> Array:
+    """The matrix (c, n) that turns points into the covariates' effects on them within the clusters.
 
     A row's worth of ridge on the clusters' means gives the covariates whatever cannot be told from them.
     """
-    causes = np.c_[members, np.ones(len(points)), covariates]
+    causes = np.c_[members, np.ones(len(members)), covariates]
     ridge = np.diag(np.arange(causes.shape[1]) < members.shape[1])
-    slopes = np.linalg.pinv(causes.T @ causes + ridge, hermitian=True) @ causes.T @ points
-    return points - covariates @ slopes[members.shape[1] + 1 :]
+    return np.linalg.pinv(causes.T @ causes + ridge, hermitian=True)[members.shape[1] + 1 :] @ causes.T
