@@ -109,3 +109,17 @@ def test_the_levels_of_independent_items_are_no_classes(shape):
     for seed in range(3):
         noise = pd.DataFrame(make_latent_classes(*shape, n_informative=0, missing=0, random_state=seed).X)
         assert SparseGaussianMixture("auto").fit(noise).n_components_ == 1
+
+
+@pytest.mark.parametrize("n_items", [2, 3])
+def test_the_levels_of_a_few_unrelated_items_are_no_classes(n_items):
+    """A step between two levels changes two 0/1 columns, so it takes twice the smoothing to close that gap."""
+    frame = pd.DataFrame(np.random.default_rng(1).integers(3, size=(1500, n_items))).astype("category")
+    assert len(SparseGaussianMixture("auto").fit(frame).weights_) == 1
+
+
+def test_an_item_that_is_asked_three_times_does_not_hide_the_classes():
+    """The pictures prefer the repeated item's answers, and only EM from a rival start finds the classes."""
+    data = make_latent_classes(600, 20, 2)
+    frame = pd.DataFrame(data.X).assign(again=lambda own: own["q19"], once_more=lambda own: own["q19"])
+    assert adjusted_rand_score(data.labels, SparseGaussianMixture(2).fit_predict(frame)) > 0.85

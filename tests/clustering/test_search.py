@@ -161,3 +161,9 @@ def test_clusters_with_skewed_noise_are_found(seed):
     labels, X = rng.integers(4, size=330), rng.lognormal(0, 1, (330, 100)) / 2.16
     X[:, :28] += 1.45 * (labels[:, None] == np.arange(28) // 7) * rng.choice([-1, 1], 28)
     assert agreement(labels, X, 4) > 0.85
+
+
+def test_own_covariances_may_not_trade_the_valleys_for_a_cluster_of_long_tails():
+    labels = np.arange(300) % 3
+    X = np.random.default_rng(2).lognormal(0, 0.9, (300, 3)) + 3 * np.eye(3)[labels]
+    assert agreement(labels, X, 3) > 0.6
