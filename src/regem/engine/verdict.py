@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-# Evidence up to the first counts for nothing, and evidence over the second needs no simulation.
-LEAST_EVIDENCE = 2.0
+# Evidence up to the first counts for nothing, since a skew that the simulation lacks can give that much in few rows.
+# Evidence over the second needs no simulation.
+LEAST_EVIDENCE = 3.0
 CLEAR_EVIDENCE = 15.0
 # Between them, it must be over every simulated value, and over their one-sided prediction bound at this level. The
-# bound is looked at after each draw, so normal chance passes it 1.5% of the time, and Gumbel chance 4.4%.
+# bound is looked at after each draw, so normal chance passes it up to 1.5% of the time, and Gumbel chance 4.4%.
 LEVEL = 0.005
 FEWEST_DRAWS = 5
 MOST_DRAWS = 19
