@@ -36,7 +36,8 @@ def _measure(coordinates: Array, centres: Array, cluster: int, distances: Array)
     """Write each row's squared distance from the cluster's centre."""
     n_odd = len(coordinates) % 2
     for row in range(len(distances)):
-        distances[row] = (coordinates[0, row] - centres[cluster, 0]) ** 2 if n_odd else np.float32(0)
+        difference = coordinates[0, row] - centres[cluster, 0] if n_odd else np.float32(0)
+        distances[row] = difference * difference
     for axis in range(n_odd, len(coordinates), 2):
         position, next_position = centres[cluster, axis], centres[cluster, axis + 1]
         line, next_line = coordinates[axis], coordinates[axis + 1]
@@ -90,22 +91,23 @@ def _seed(coordinates: Array, draws: Array, centres: Array, nearest: Array, dist
 def _lloyd(coordinates: Array, draws: Array, labels: Array, inertias: Array) -> None:
     """Write the labels and the inertia of each run. Only the rows that change cluster change the clusters' sums."""
     (n_axes, n_rows), n_clusters = coordinates.shape, draws.shape[1]
-    # The last of the sums is a cluster's size, and every row begins in a spare cluster.
-    centres, sums = np.empty((n_clusters, n_axes), np.float32), np.empty((n_clusters + 1, n_axes + 1))
+    centres = np.empty((n_clusters, n_axes), np.float32)
     work, clusters = np.empty((2, n_rows), np.float32), np.empty((2, n_rows), np.uint32)
     nearest, distances, own, before = work[0], work[1], clusters[0], clusters[1]
     for start in range(len(draws)):
         _seed(coordinates, draws[start], centres, nearest, distances)
-        inertia, sums[:], before[:] = math.inf, 0, n_clusters
+        # The last of the sums is a cluster's size, and every row begins in a spare cluster.
+        inertia, sums = math.inf, np.zeros((n_clusters + 1, n_axes + 1))
+        for row in range(n_rows):
+            before[row] = n_clusters
         for _ in range(LLOYD_STEPS):
-            _measure(coordinates, centres, 0, nearest)
-            own[:] = 0
-            for cluster in range(1, n_clusters):
+            for row in range(n_rows):
+                own[row], nearest[row] = 0, math.inf
+            for cluster in range(n_clusters):
                 _measure(coordinates, centres, cluster, distances)
                 for row in range(n_rows):
-                    # The later cluster has the larger number. Written with max and min, the loop has no branch.
-                    own[row] = max(own[row], np.uint32(cluster * (distances[row] < nearest[row])))
-                    nearest[row] = min(distances[row], nearest[row])
+                    closer = distances[row] < nearest[row]
+                    own[row], nearest[row] = (cluster, distances[row]) if closer else (own[row], nearest[row])
             previous, inertia = inertia, 0.0
             for row in range(n_rows):
                 inertia += nearest[row]

@@ -107,8 +107,8 @@ def _climb(points: Array, lines: Array, labels: Array, sizes: Array, sums: Array
                     for row in range(n_rows):
                         scores[row] += slope * lines[axis, row]
                 for row in range(n_rows):
-                    own[row] = max(own[row], np.uint32(cluster * (scores[row] > best[row])))
-                    best[row] = max(scores[row], best[row])
+                    higher = scores[row] > best[row]
+                    own[row], best[row] = (cluster, scores[row]) if higher else (own[row], best[row])
             if not _move(points, own, labels[m], sizes[m], sums[m]):
                 break
 

@@ -145,7 +145,7 @@ class Pictures:
             keys = np.array(self.sample.unadjusted.take(some, axis=1).T, dtype=np.float64, order="C")
             keys.view(np.uint64)[:] |= np.arange(keys.shape[1], dtype=np.uint64)
             keys.sort(axis=1)
-            _write_quantiles(self._scores, some, keys, self._cumulative_quantiles)
+            _write_quantiles(self._scores, some, keys, keys.view(np.uint64), self._cumulative_quantiles)
         self._is_scored[new] = True
         return self._scores[columns]
 
@@ -222,9 +222,8 @@ class Pictures:
 
 
 @compiled
-def _write_quantiles(scores: Array, columns: Array, keys: Array, cumulative: Array) -> None:
+def _write_quantiles(scores: Array, columns: Array, keys: Array, bits: Array, cumulative: Array) -> None:
     """Give each row the normal quantile of its rank in each column's sorted keys. Ties get the mean of theirs."""
-    bits = keys.view(np.uint64)
     for j in range(len(columns)):
         line, ranked, first = scores[columns[j]], keys[j], 0
         for end in range(1, len(line) + 1):

@@ -40,7 +40,8 @@ def products(block: Any, vectors: Array, center: Array, squared: bool, of_column
 
 def moments(block: Any, weights: Array, center: Array) -> Array:
     """For each column, with d = deviation(x, center): Σw·d, Σw·d², max d², and the weight and the number of its NaN."""
-    return _moments(_as_entries(block), np.array(weights), np.array(center))
+    entries, center = _as_entries(block), np.array(center)
+    return _moments(entries, np.array(weights), float(weights.sum()), center, _bases(entries, center, False))
 
 
 def columns_of_rows(block: Any, columns: Array) -> Array:
@@ -144,18 +145,17 @@ def _gather(sums: Array, places: Array, excess: Array, factors: Array) -> None:
 
 
 @compiled
-def _moments(entries: StoredEntries, weights: Array, center: Array) -> Array:
-    base, total = _bases(entries, center, False), weights.sum()
+def _moments(entries: StoredEntries, weights: Array, total: float, center: Array, base: Array) -> Array:
     sums = np.zeros((center.size, 5))
-    for j in range(center.size):
-        sums[j, 0], sums[j, 1], sums[j, 2] = total * base[j], total * base[j] ** 2, base[j] ** 2
+    for k, zero in enumerate(base):
+        sums[k, 0], sums[k, 1], sums[k, 2] = total * zero, total * zero * zero, zero * zero
     for line in range(entries.starts.size - 1):
         for at in range(entries.starts[line], entries.starts[line + 1]):
             place, value = np.uintp(entries.places[at]), entries.values[at]
             i, j = (np.uintp(line), place) if entries.by_row else (place, np.uintp(line))
             d, weight, zero = deviation(value, center[j], False), weights[i], base[j]
             sums[j, 0] += weight * (d - zero)
-            sums[j, 1] += weight * (d * d - zero**2)
+            sums[j, 1] += weight * (d * d - zero * zero)
             sums[j, 2] = max(sums[j, 2], d * d * (weight > 0))
             if value != value:
                 sums[j, 3] += weight
