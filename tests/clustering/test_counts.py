@@ -9,7 +9,7 @@ from storages import STORAGES
 
 import regem
 from regem import SparseGaussianMixture
-from regem.clustering.search import Search
+from regem.clustering.search import ClusterSearch
 from regem.datasets import make_count_clusters
 
 DATA = make_count_clusters(150, 400, 2, n_markers=10)
@@ -105,7 +105,9 @@ def test_a_saved_model_predicts_and_draws_counts(tmp_path):
 
 def test_the_more_zeros_of_a_shallow_run_are_taken_out_before_the_search(monkeypatch):
     samples = []
-    monkeypatch.setattr("regem.clustering.fit.Search", lambda *given: samples.append(given[0]) or Search(*given))
+    monkeypatch.setattr(
+        "regem.clustering.fit.ClusterSearch", lambda *given: samples.append(given[0]) or ClusterSearch(*given)
+    )
     SparseGaussianMixture(1).fit(in_two_runs(make_count_clusters(200, 1500, 1, n_markers=0, depth_spread=0.1)))
     levels, is_shallow = samples[0].values.mean(axis=1), samples[0].rows % 2 == 1
     assert abs(levels[is_shallow].mean() - levels[~is_shallow].mean()) < 0.03

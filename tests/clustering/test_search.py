@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from regem import SparseGaussianMixture
 from regem.clustering.k_means import k_means
-from regem.clustering.partitions import Summary
+from regem.clustering.partitions import PartitionScores
 from regem.clustering.valleys import valley_evidence, weakest_valley
 from regem.datasets import make_sparse_clusters
 
@@ -50,7 +50,7 @@ def test_a_valley_that_a_covariate_explains_is_none():
 def test_halving_a_gaussian_gains_nothing():
     points = np.random.default_rng(0).normal(size=(100_000, 3))
     points = np.linalg.qr(points - points.mean(axis=0)).Q * np.sqrt(len(points))
-    assert Summary.of(points, (points[None, :, 0] > 0).astype(int), 2).gain[0] == pytest.approx(0, abs=0.01)
+    assert PartitionScores.of(points, (points[None, :, 0] > 0).astype(int), 2).gain[0] == pytest.approx(0, abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(3))

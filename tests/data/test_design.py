@@ -28,7 +28,7 @@ def awkward_matrix(has_missing):
 
 def design_of(storage):
     moments = column_moments(storage)
-    return Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+    return Design(storage, moments.mean, moments.std, bool(moments.n_missing.any()))
 
 
 @pytest.mark.parametrize("has_missing", [False, True])
@@ -41,7 +41,7 @@ def test_every_operation_agrees_with_numpy(name, has_missing, read, tmp_path, ti
     assert_allclose(moments.mean, np.nanmean(repeated, axis=0), rtol=1e-12)
     assert_allclose(moments.std, np.nanstd(repeated, axis=0), rtol=1e-10)
     assert_array_equal(moments.observed, np.isfinite(repeated).sum(axis=0))
-    assert_array_equal(moments.holes, np.isnan(X).sum(axis=0))
+    assert_array_equal(moments.n_missing, np.isnan(X).sum(axis=0))
     spans = np.nanmax(repeated, axis=0) - np.nanmin(repeated, axis=0)
     assert ((spans / 2 <= moments.reach) & (moments.reach <= spans)).all()
 

@@ -38,11 +38,13 @@ def test_working_sets_and_subsets_hold_the_conditional_moments(data):
     for columns in map(np.array, ([3, 9, 40], [0, 9, 40, 59], [9])):
         parts = list(design.restrict(Block(y=data.y), columns, intercept=True).map(lambda block: block))
         assert_allclose(np.vstack([part.X for part in parts]), np.c_[np.ones(400), mean[:, columns]], atol=1e-9)
-        assert_allclose(np.vstack([part.hidden for part in parts]), np.c_[np.zeros(400), variance[:, columns]])
+        assert_allclose(
+            np.vstack([part.imputation_variance for part in parts]), np.c_[np.zeros(400), variance[:, columns]]
+        )
     rows, columns = np.arange(0, 400, 7), np.array([2, 30, 31])
     subset = design.subset(rows, columns)
     assert_allclose(subset.take(None, None), mean[np.ix_(rows, columns)], atol=1e-9)
-    assert_allclose(subset.restrict(Block(), np.array([1])).hidden[:, 0], variance[rows, 30])
+    assert_allclose(subset.restrict(Block(), np.array([1])).imputation_variance[:, 0], variance[rows, 30])
 
 
 @pytest.mark.usefixtures("_size")

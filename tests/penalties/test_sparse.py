@@ -27,7 +27,7 @@ def test_an_excluded_coefficient_costs_infinity_and_stays_at_zero_at_any_strengt
     penalty = SparsePenalty(np.array([np.inf, 1]))
     assert penalty.value(np.ones(2)) == np.inf
     np.testing.assert_array_equal(penalty.prox(np.ones(2), 0.0), [0, 1])
-    assert penalty.pull(np.ones(2), 0.0)[0] == 0
+    assert penalty.kkt_ratios(np.ones(2), 0.0)[0] == 0
 
 
 def test_firm_thresholding_leaves_large_coefficients_alone():
@@ -58,6 +58,6 @@ def test_the_prox_of_a_group_with_unequal_thresholds_is_refused():
         SparsePenalty(np.arange(1.0, 7), BOUNDARIES).prox(np.ones(6), 1.0)
 
 
-def test_pull_is_the_group_norm_of_the_gradient_over_its_thresholds():
+def test_the_kkt_ratio_is_the_group_norm_of_the_gradient_over_its_thresholds():
     penalty = SparsePenalty(np.array([1, 2, 1, np.inf, 1, 1]), BOUNDARIES)
-    np.testing.assert_allclose(penalty.pull(np.array([6.0, 16, -1, 9, 0, 4]), 2.0), [5, 5, 0.5, 2, 2, 2])
+    np.testing.assert_allclose(penalty.kkt_ratios(np.array([6.0, 16, -1, 9, 0, 4]), 2.0), [5, 5, 0.5, 2, 2, 2])

@@ -30,9 +30,9 @@ def test_marginalizing_gives_the_mean_and_variance_over_the_missing_entries(name
 
 def test_the_noise_step_settles_at_the_maximum_of_the_likelihood():
     rng = np.random.default_rng(0)
-    coef, hidden = np.array([[0, 2.0, -1.0]]), (rng.random((500, 3)) < 0.3) * rng.random((500, 3))
-    added = predictor_variance(hidden, coef)
-    block = Block(np.zeros((500, 3)), rng.normal(0, np.sqrt(0.25 + added[0])), hidden=hidden)
+    coef, missing = np.array([[0, 2.0, -1.0]]), (rng.random((500, 3)) < 0.3) * rng.random((500, 3))
+    added = predictor_variance(missing, coef)
+    block = Block(np.zeros((500, 3)), rng.normal(0, np.sqrt(0.25 + added[0])), imputation_variance=missing)
     layout, noise = Layout.of(Structure(2), 1, None), NoiseRule(0, corrected=False)
     model = RegressionMixture(1, layout, noise, True, Convex())
     parameters = Parameters(coef, np.array([5.0]), np.ones(1), FAMILIES["gaussian"])

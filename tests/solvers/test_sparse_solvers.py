@@ -89,10 +89,10 @@ def test_an_infinite_factor_excludes_even_at_strength_zero(form):
     np.testing.assert_allclose(coef, np.r_[0, np.linalg.lstsq(X[:, 1:], y)[0]], atol=1e-6)
 
 
-def test_the_largest_pull_is_the_strength_at_which_all_is_zero(form):
+def test_the_largest_kkt_ratio_is_the_strength_at_which_all_is_zero(form):
     X, y = least_squares(5)
     penalty = SparsePenalty(np.linspace(1, 2, 24), uneven_groups(24))
-    largest = penalty.pull(X.T @ y / len(X), 1.0).max()
+    largest = penalty.kkt_ratios(X.T @ y / len(X), 1.0).max()
     assert not solve(form, X, y, penalty, 1.001 * largest, np.ones(24)).any()
     assert solve(form, X, y, penalty, 0.999 * largest).any()
 

@@ -9,12 +9,12 @@ import numpy as np
 from regem.arrays import Array
 from regem.clustering.model import entry_price
 from regem.clustering.pictures import WIDTHS, Pictures
-from regem.clustering.search import Partition, Search
+from regem.clustering.search import ClusterSearch, Partition
 from regem.clustering.start import column_gains
 from regem.engine.linear_algebra import count_spikes, principal_components
 
 
-def column_price(search: Search, partition: Partition | None, n_clusters: int, n_columns: int) -> float:
+def column_price(search: ClusterSearch, partition: Partition | None, n_clusters: int, n_columns: int) -> float:
     """What a column must gain. Where most of the gain lies in columns too weak to pass alone, it is only Akaike's."""
     price = float(entry_price(n_clusters - 1, n_columns))
     if partition is None:
@@ -29,7 +29,7 @@ def column_price(search: Search, partition: Partition | None, n_clusters: int, n
     return min(price, 2.0 * (n_clusters - 1)) if is_shared else price
 
 
-def is_credible(search: Search, partition: Partition | None, effect_sizes: Array, price: float) -> bool:
+def is_credible(search: ClusterSearch, partition: Partition | None, effect_sizes: Array, price: float) -> bool:
     """Whether the selected columns are more than chance. In noise some always pass, as the labels were fitted to them.
 
     Failing other evidence, the markers must earn their prices, and BIC's for the clusters, by the K - 1 directions that

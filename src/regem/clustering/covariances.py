@@ -18,7 +18,7 @@ MOST_CORRELATED = 50
 def spreads_differ(values: Array, shares: Array, full: bool) -> bool:
     """Whether separate variances of standardised `values` (n, m), or covariances, gain Akaike's price over one.
 
-    This is Box's test from the memberships `shares` (n, K). It is a quick check before the cost of a fit.
+    This is Box's test from the responsibilities `shares` (n, K). It is a quick check before the cost of a fit.
     """
     (n_rows, n_columns), sizes = values.shape, shares.sum(axis=0) + RIDGE
     # A full covariance is tried only where it has at most two parameters a row, and is cheap.
@@ -35,7 +35,7 @@ def spreads_differ(values: Array, shares: Array, full: bool) -> bool:
     return bool(sizes @ (pooled - separate) > (len(sizes) - 1) * n_columns * (n_columns + 1 if full else 2))
 
 
-class CovarianceSums(NamedTuple):
+class ScatterSums(NamedTuple):
     """The sums for the means, and for each cluster those of its rows' deviations d from its last mean."""
 
     log_likelihood: float
@@ -56,16 +56,17 @@ class OwnCovariances:
         size = int(np.count_nonzero(self.shared.floor))
         return n_clusters * (size * (size + 1) // 2 if self.full else size)
 
-    def statistics(self, parameters: Clusters, block: Block) -> CovarianceSums:
+    def statistics(self, parameters: Clusters, block: Block) -> ScatterSums:
         rows, entries, shares = self.shared.weigh(parameters, block)
-        for_means = assigned_sums(block._replace(memberships=shares.rows.T))._replace(sizes=shares.units.sum(axis=1))
+        assigned = block._replace(responsibilities=shares.rows.T)
+        for_means = assigned_sums(assigned)._replace(sizes=shares.units.sum(axis=1))
         sums = [self._deviations(parameters, rows, entries, k, own) for k, own in enumerate(shares.rows)]
-        return CovarianceSums(shares.log_likelihood, for_means, *map(np.array, zip(*sums, strict=True)))
+        return ScatterSums(shares.log_likelihood, for_means, *map(np.array, zip(*sums, strict=True)))
 
-    def surrogate(self, parameters: Clusters, statistics: CovarianceSums) -> Surrogate:
+    def surrogate(self, parameters: Clusters, statistics: ScatterSums) -> Surrogate:
         return self.shared.surrogate(parameters, statistics.for_means)
 
-    def update(self, parameters: Clusters, statistics: CovarianceSums, coef: Array) -> Clusters:
+    def update(self, parameters: Clusters, statistics: ScatterSums, coef: Array) -> Clusters:
         """Each covariance borrows as many rows from the pooled one as it needs to be defined, so none can collapse."""
         clusters = self.shared.update(parameters, statistics.for_means, coef)
         numeric, sizes = self.shared.floor > 0, statistics.for_means.design.diagonal()[:, None]

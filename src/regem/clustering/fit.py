@@ -17,10 +17,10 @@ from regem.clustering.mixture import Mixture, in_order
 from regem.clustering.options import OWN_COVARIANCES, ClusterOptions
 from regem.clustering.pictures import shares_a_unit
 from regem.clustering.sample import Sample, average_groups, draw_sample, replicate_codes
-from regem.clustering.search import Partition, Search
+from regem.clustering.search import ClusterSearch, Partition
 from regem.clustering.start import complete_start, has_one_variance
-from regem.clustering.table import Table, read_table
-from regem.clustering.task import ClusterTask, Solution
+from regem.clustering.table import ClusterTable, read_table
+from regem.clustering.task import ClusterSolution, ClusterTask
 from regem.data.block import Block
 from regem.data.storage import Storage
 from regem.engine.evidence import Weighting
@@ -29,8 +29,10 @@ from regem.engine.fitted import History
 logger = logging.getLogger(__name__)
 
 
-def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, memberships: Array | None) -> FittedClusters:
-    """Fit from a cold start, or from `memberships` (n, K). `given` holds the weights, groups and covariates."""
+def fit_clusters(
+    storage: Storage, given: Block, options: ClusterOptions, responsibilities: Array | None
+) -> FittedClusters:
+    """Fit from a cold start, or from `responsibilities` (n, K). `given` holds the weights, groups and covariates."""
     table, self_tuned = read_table(storage, given, options), options.strength is None
 
     # The search draws from one fixed stream of random numbers, so that a table has one answer.
@@ -43,26 +45,26 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
     else:
         units, rows_each = np.unique(given.groups[sample.rows], return_inverse=True)[1], 1
     searched = sample if units is None else average_groups(sample, units)
-    search = Search(searched, options.n_clusters or MOST_CLUSTERS, own_units, options.n_starts, rng)
+    search = ClusterSearch(searched, options.n_clusters or MOST_CLUSTERS, own_units, options.n_starts, rng)
     finding, rivals = Finding(None, []), list[Array]()
-    if memberships is None:
+    if responsibilities is None:
         finding = find_clusters(search, options.n_clusters)
         labellings = finding.starts(len(searched.values), always_rivals=bool(options.categories))
         n_clusters = options.n_clusters or labellings[0].max() + 1
-        memberships, *rivals = np.zeros((len(labellings), storage.shape[0], n_clusters))
-        for shares, labels in zip([memberships, *rivals], labellings, strict=True):
+        responsibilities, *rivals = np.zeros((len(labellings), storage.shape[0], n_clusters))
+        for shares, labels in zip([responsibilities, *rivals], labellings, strict=True):
             shares[sample.rows, labels if units is None else labels[units]] = 1
 
-    price = corroboration.column_price(search, finding.partition, memberships.shape[1], storage.shape[1])
+    price = corroboration.column_price(search, finding.partition, responsibilities.shape[1], storage.shape[1])
     strength = math.sqrt(price * rows_each / table.rows.total_weight) if options.strength is None else options.strength
-    starts = [complete_start(sample, memberships, table.numeric, options.n_factors, strength)]
+    starts = [complete_start(sample, responsibilities, table.numeric, options.n_factors, strength)]
     n_factors = starts[0].factor_scores.shape[1]
     if options.categories:  # Their own likelihood judges categories better than the pictures do.
         starts += [complete_start(sample, rival, table.numeric, n_factors, strength) for rival in rivals]
-    logger.info("Starting from %d clusters and %d shared factors.", memberships.shape[1], n_factors)
+    logger.info("Starting from %d clusters and %d shared factors.", responsibilities.shape[1], n_factors)
 
     is_plain = own_units and finding.partition is not None and not n_factors and not table.categories.columns.size
-    is_spherical = options.covariance_type is None and is_plain and has_one_variance(sample, memberships)
+    is_spherical = options.covariance_type is None and is_plain and has_one_variance(sample, responsibilities)
     covariance_type = options.covariance_type or ("spherical" if is_spherical else "diag")
     task = ClusterTask.of(table, sample, options, strength, covariance_type == "spherical", own_units)
     solution = task.fit(starts)
@@ -74,7 +76,7 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
         solution, covariance_type = (solution, "diag") if found is None else (found[0], covariance_type)
     elif options.covariance_type is None and options.n_factors is None and not table.covariates.size:
         own = _better_covariances(
-            task, sample, solution, [memberships, *rivals], finding.partition if units is None else None
+            task, sample, solution, [responsibilities, *rivals], finding.partition if units is None else None
         )
         solution, covariance_type = own or (solution, covariance_type)
 
@@ -121,15 +123,15 @@ def fit_clusters(storage: Storage, given: Block, options: ClusterOptions, member
     )
 
 
-def _has_own_units(table: Table, sample: Sample, standardize: bool | None) -> bool:
+def _has_own_units(table: ClusterTable, sample: Sample, standardize: bool | None) -> bool:
     if standardize is not None:
         return not standardize
     return table.depths is not None or (not table.reading.categories and shares_a_unit(sample))
 
 
 def _better_covariances(
-    task: ClusterTask, sample: Sample, shared: Solution, starts: list[Array], partition: Partition | None
-) -> tuple[Solution, str] | None:
+    task: ClusterTask, sample: Sample, shared: ClusterSolution, starts: list[Array], partition: Partition | None
+) -> tuple[ClusterSolution, str] | None:
     """The fit with a covariance for each cluster that BIC prefers to the shared one, if any, and the name of its kind.
 
     A cluster with a wide covariance of its own gains likelihood by taking the long tails of the others. That is no
@@ -148,7 +150,7 @@ def _better_covariances(
 
 
 def _count_summary(
-    storage: Storage, given: Block, table: Table, clusters: Clusters, labels: Array
+    storage: Storage, given: Block, table: ClusterTable, clusters: Clusters, labels: Array
 ) -> CountSummary | None:
     if table.reading.depth is None or table.depths is None:
         return None

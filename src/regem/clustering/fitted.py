@@ -57,7 +57,7 @@ class FittedClusters(Fitted):
     covariate_levels : dict
         The known covariates whose effects were estimated.
     shrunk : bool
-        Whether a convex penalty pulls the clusters' means together.
+        Whether a convex penalty shrinks the clusters' means together.
     weighting : Weighting
         How the weights of rows are read.
     count_summary : CountSummary or None

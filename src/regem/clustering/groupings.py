@@ -12,9 +12,9 @@ from regem.clustering.fitted import Grouping
 from regem.clustering.model import entry_price, likelihood_gain
 from regem.clustering.pictures import WIDTHS
 from regem.clustering.sample import SMALLEST_CLUSTER, Sample
-from regem.clustering.search import CERTAIN_VALLEY, CLEAR_VALLEY, Partition, Search, chance_gain
+from regem.clustering.search import CERTAIN_VALLEY, CLEAR_VALLEY, ClusterSearch, Partition, chance_gain
 from regem.clustering.start import separation
-from regem.clustering.table import Table
+from regem.clustering.table import ClusterTable
 from regem.engine.agreement import adjusted_rand_index
 
 MOST_CLUSTERS = 20
@@ -70,7 +70,7 @@ class Finding(NamedTuple):
         }
 
 
-def find_clusters(search: Search, n_clusters: int | None) -> Finding:
+def find_clusters(search: ClusterSearch, n_clusters: int | None) -> Finding:
     """The best partition into `n_clusters`, or with None into as many as the sample shows."""
     if n_clusters is None:
         return count_clusters(search)
@@ -80,7 +80,7 @@ def find_clusters(search: Search, n_clusters: int | None) -> Finding:
     return Finding(partition, [])
 
 
-def count_clusters(search: Search) -> Finding:
+def count_clusters(search: ClusterSearch) -> Finding:
     """The largest number of clusters with a valley between every two, if any partition shows that there are clusters.
 
     Likelihood cannot settle this, since skew, heavy tails and shared factors all make more components fit better.
@@ -109,7 +109,7 @@ def _is_spent(tried: list[Partition]) -> bool:
     return max(partition.gain for partition in tried[-2:]) < max(partition.gain for partition in tried[:-2]) + chance
 
 
-def other_grouping(search: Search, table: Table, labels: Array) -> Grouping | None:
+def other_grouping(search: ClusterSearch, table: ClusterTable, labels: Array) -> Grouping | None:
     """Two groups with a valley between them that cut across the clusters, if the sample has such."""
     sampled = labels[search.sample.rows]
     members, everyone = np.eye(sampled.max() + 1)[sampled], np.ones(len(sampled), dtype=bool)
@@ -121,7 +121,7 @@ def other_grouping(search: Search, table: Table, labels: Array) -> Grouping | No
     return _on_all_rows(table, search.sample, everyone, split) if n_divided > 1 else None
 
 
-def finer_grouping(search: Search, table: Table, labels: Array) -> Grouping | None:
+def finer_grouping(search: ClusterSearch, table: ClusterTable, labels: Array) -> Grouping | None:
     """The clusters with each one split whose own rows fall into groups with valleys between them."""
     sampled, parts, markers = labels[search.sample.rows], MOST_PARTS * labels, []
     sizes = np.bincount(sampled)
@@ -133,7 +133,7 @@ def finer_grouping(search: Search, table: Table, labels: Array) -> Grouping | No
     return Grouping(np.unique(parts, return_inverse=True)[1], np.array([*dict.fromkeys(markers)])) if markers else None
 
 
-def _on_all_rows(table: Table, sample: Sample, rows: Array, split: Array) -> Grouping:
+def _on_all_rows(table: ClusterTable, sample: Sample, rows: Array, split: Array) -> Grouping:
     """A split of the sample's `rows`, largest part first, carried over to every row of X by its best few columns."""
     split = np.argsort(np.argsort(-np.bincount(split), kind="stable"))[split]
     members = np.eye(split.max() + 1)[split]

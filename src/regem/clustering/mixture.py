@@ -62,7 +62,7 @@ class Mixture(NamedTuple):
             return densities(terms, entries.observed)
 
         covariates = covariates - self.covariate_means
-        if design.has_holes:
+        if design.has_missing:
             terms = np.hstack(list(design.stream(Block(covariates=covariates)).map(of_block)))
         else:
             terms = densities(evaluate(self.clusters, self.categories, design, None, covariates), None)

@@ -62,7 +62,7 @@ class _Regressions(NamedTuple):
     between: Array  # (p,) the part of it that separate means explain
 
 
-class Estimates(NamedTuple):
+class ClusterEstimates(NamedTuple):
     """All that the M-step needs besides the penalty."""
 
     sums: ClusterSums
@@ -126,7 +126,7 @@ class SparseClusters:
         block = block._replace(background=rows.background if self.robust else None)
         return rows, entries, responsibilities(rows.log_density, np.log(parameters.weights)[:, None], block)
 
-    def estimates(self, sums: ClusterSums) -> Estimates:
+    def estimates(self, sums: ClusterSums) -> ClusterEstimates:
         """A column counts by the larger of its gains with the factors held fixed and with the factors ignored.
 
         The first alone would miss markers that differ just as a factor does, and the second those that a factor hides.
@@ -146,14 +146,14 @@ class SparseClusters:
             fits.pooled[:n_clusters, columns], fits.change[:n_clusters, columns] = pooled, separate - pooled
             # One threshold serves all columns, so the gain of a variable with more parameters is scaled down.
             gains[columns] = deviance / self.price_ratios(n_clusters) / fits.counts.max() * (n_clusters > 1)
-        return Estimates(sums, fits, np.sqrt(gains) * self.selects)
+        return ClusterEstimates(sums, fits, np.sqrt(gains) * self.selects)
 
     def price_ratios(self, n_clusters: int) -> Array:
         """For each categorical column, the price of its variable over that of a numeric one."""
         one, own = (entry_price((n_clusters - 1) * m, self.n_columns + 1) for m in (1, self.categories.freedom))
         return own / one
 
-    def _parameters(self, estimates: Estimates, coef: Array) -> Clusters:
+    def _parameters(self, estimates: ClusterEstimates, coef: Array) -> Clusters:
         sums, fits, effect_sizes = estimates
         kept = np.divide(coef, effect_sizes, out=np.zeros_like(coef), where=coef > 0)
         n_clusters, n_known = len(sums.sizes), len(sums.sizes) + self.n_covariates
@@ -185,13 +185,13 @@ class SparseClusters:
 
 
 def assigned_sums(block: Block, complete: Products | None = None) -> ClusterSums:
-    """The sums when `block.memberships` (n, K) gives the rows' weights, and factor scores follow the covariates.
+    """The sums when `block.responsibilities` (n, K) gives the rows' weights, and factor scores follow the covariates.
 
     `complete` stands in for `block.X`, where that has no missing value and is not to be copied.
     """
-    assert block.memberships is not None
+    assert block.responsibilities is not None
     assert block.covariates is not None
-    shares, observed = block.memberships.T, None
+    shares, observed = block.responsibilities.T, None
     if complete is None:
         complete = entries = Entries(block.X)
         observed = entries.observed

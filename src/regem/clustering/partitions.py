@@ -19,14 +19,14 @@ CUT_SHARE = 0.73
 CLIMBING_STEPS = 5
 
 
-class Summary(NamedTuple):
+class PartitionScores(NamedTuple):
     """Of m partitions of whitened points into K clusters."""
 
     shares: Array  # (m, K)
     means: Array  # (m, K, d)
 
     @classmethod
-    def of(cls, points: Array, labels: Array, n_clusters: int) -> "Summary":
+    def of(cls, points: Array, labels: Array, n_clusters: int) -> "PartitionScores":
         sizes, sums = _totals(points, labels, n_clusters)
         return cls(sizes / len(points), sums / np.maximum(sizes, 1)[..., None])
 
@@ -47,9 +47,9 @@ class Summary(NamedTuple):
 
 def gains(views: list[Array], labels: Array, n_clusters: int) -> Array:
     """The gain (number of views, m) of m partitions in each of several sets of whitened points."""
-    shares, means = Summary.of(np.hstack(views), labels, n_clusters)
+    shares, means = PartitionScores.of(np.hstack(views), labels, n_clusters)
     ends = np.cumsum([points.shape[1] for points in views])
-    return np.array([Summary(shares, part).gain for part in np.split(means, ends[:-1], axis=2)])
+    return np.array([PartitionScores(shares, part).gain for part in np.split(means, ends[:-1], axis=2)])
 
 
 def climb(points: Array, labels: Array, n_clusters: int) -> Array:

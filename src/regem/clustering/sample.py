@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from regem.arrays import Array, compiled
 from regem.clustering.categories import Categories
 from regem.clustering.counts import DEPTH_TERMS
-from regem.clustering.table import Table
+from regem.clustering.table import ClusterTable
 from regem.data.design import Design
 from regem.engine.replicates import MOST_COLUMNS, nearest_rows
 
@@ -22,7 +22,7 @@ SMALLEST_CLUSTER = 3
 OUTLYING_DISTANCE = 4.0
 # When more than this share of the rows look like outliers, the data is merely heavy-tailed.
 MOST_OUTLIERS = 0.1
-# No column is trusted to vary less within a cluster than this share of its whole variance.
+# A column's variance within a cluster is kept above this share of its whole variance.
 SMALLEST_VARIANCE_SHARE = 1e-6
 
 
@@ -32,7 +32,7 @@ class Sample(NamedTuple):
     values: Array  # (n, p) float32, mean 0 and variance 1, and 0 where a value is missing
     rows: Array  # (n,) positions in X
     outliers: Array  # positions in X of the rows that were drawn and set aside
-    outlying_cells: Array  # (2, m) the row and column in `values` of each entry that was pulled in from very far
+    outlying_cells: Array  # (2, m) the row and column in `values` of each entry that was clipped
     columns: Array  # (p,) positions in X
     center: Array  # (p,) in X's units
     spread: Array  # (p,) in X's units, without the covariates' effects
@@ -48,7 +48,7 @@ class Sample(NamedTuple):
         return np.maximum(self.grain, SMALLEST_VARIANCE_SHARE)
 
 
-def draw_sample(table: Table, prefer_wide: bool, frequencies: bool, rng: np.random.Generator) -> Sample:
+def draw_sample(table: ClusterTable, prefer_wide: bool, frequencies: bool, rng: np.random.Generator) -> Sample:
     """Take a sample, clean it, and take the effects of the known covariates and of the depth out of it.
 
     If columns must be left out, `prefer_wide` keeps those that vary most. With `frequencies` a row is repeated as often

@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from regem.arrays import Array
 from regem.clustering.k_means import k_means, k_means_runs
-from regem.clustering.partitions import CUT_SHARE, Summary, climb, different, gains
+from regem.clustering.partitions import CUT_SHARE, PartitionScores, climb, different, gains
 from regem.clustering.pictures import BIMODAL_COLUMNS, Picture, Pictures, Points
 from regem.clustering.sample import SMALLEST_CLUSTER, Sample
 from regem.clustering.valleys import weakest_valley
@@ -77,7 +77,7 @@ class Partition:
         return max(map(self._excess, self.normal + leading), default=-np.inf)
 
     def _excess(self, points: Points) -> float:
-        """Rows that are farther out than normal ones would be are pulled in first, so heavy tails are no evidence."""
+        """Rows that are farther out than normal ones would be are clipped first, so heavy tails are no evidence."""
         n_rows, n_axes = points.coordinates.shape
         squares = np.maximum((points.whitened() ** 2).sum(axis=1), 1e-12)
         normal = 1 - 2 / (9 * n_axes) + ndtri((np.arange(n_rows) + 0.5) / n_rows) * np.sqrt(2 / (9 * n_axes))
@@ -87,7 +87,7 @@ class Partition:
         coordinates, causes = points.coordinates * shrink[:, None], np.c_[np.ones(n_rows), self.covariates]
         coordinates -= causes @ np.linalg.lstsq(causes, coordinates)[0]
         whitened = points._replace(coordinates=coordinates).discriminant(self.labels).whitened()
-        summary = Summary.of(whitened, self.labels[None], self.n_clusters)
+        summary = PartitionScores.of(whitened, self.labels[None], self.n_clusters)
         mean, deviation = chance_gain(n_rows - causes.shape[1], n_axes * (self.n_clusters - 1))
         # With many rows any departure from normality is significant, so the gain must also pay the labels in full.
         return float(summary.gain[0] - max(mean + SIGNIFICANT * deviation, (1 - CUT_SHARE) * summary.entropy[0]))
@@ -135,7 +135,7 @@ def best_partition(
     )
 
 
-class Search:
+class ClusterSearch:
     """The search on one sample, for up to `most_clusters` clusters."""
 
     def __init__(
@@ -172,7 +172,7 @@ class Search:
         pictures, split, gain = [picture for picture in pictures if picture.raw.axes.size], None, 0.0
         for n_clusters in range(2, most + 1):
             found = best_partition(pictures, self.sample.covariates[rows], n_clusters, 1, self.rng)
-            # The valley costs far more than the gain, and there is none where a group adds no more than chance's.
+            # The valley costs far more than the gain, and is skipped if one more cluster gains only what chance would.
             if found is None or found.gain <= gain + chance_gain(*found.raw[0].coordinates.shape)[0]:
                 break
             split, gain = found.labels if found.valley > CERTAIN_VALLEY else split, found.gain

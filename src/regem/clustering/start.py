@@ -1,4 +1,4 @@
-"""From a start's memberships to what EM needs: the columns to work on, and scores for the shared factors."""
+"""From a start's responsibilities to what EM needs: the columns to work on, and scores for the shared factors."""
 
 from typing import NamedTuple
 
@@ -15,16 +15,16 @@ WORKING_COLUMNS = (30, 500)
 MOST_FACTORS = 10
 
 
-class Start(NamedTuple):
+class ClusterStart(NamedTuple):
     """Weights and factor scores for all n rows, which may be 0 outside the sample, and the working set."""
 
-    memberships: Array  # (n, K)
+    responsibilities: Array  # (n, K)
     factor_scores: Array  # (n, q)
     columns: Array
 
 
 def separation(sample: Sample, shares: Array) -> tuple[Array, Array]:
-    """The means (K, p) that memberships (n, K) give the sample's columns, and the variance (p,) between them."""
+    """The means (K, p) that responsibilities (n, K) give the sample's columns, and the variance (p,) between them."""
     sizes = np.maximum(shares.sum(axis=0), 1e-6)
     means = shares.T.astype(np.float32) @ sample.values / sizes[:, None]
     return means, sizes @ means**2 / len(shares)
@@ -35,15 +35,17 @@ def column_gains(sample: Sample, shares: Array) -> Array:
     return len(shares) * likelihood_gain(separation(sample, shares)[1], np.ones(len(sample.columns)), sample.floor)
 
 
-def complete_start(sample: Sample, memberships: Array, numeric: Array, n_factors: int | None, strength: float) -> Start:
+def complete_start(
+    sample: Sample, responsibilities: Array, numeric: Array, n_factors: int | None, strength: float
+) -> ClusterStart:
     """Choose the working set, and start the factors at the principal components of what the clusters leave.
 
     With `n_factors` None there is a factor for each component that independent columns could not make. `numeric` masks
     the columns of X that may load on them.
     """
-    memberships = memberships.copy()
-    memberships[sample.outliers] = 0
-    shares, (fewest, most) = memberships[sample.rows], WORKING_COLUMNS
+    responsibilities = responsibilities.copy()
+    responsibilities[sample.outliers] = 0
+    shares, (fewest, most) = responsibilities[sample.rows], WORKING_COLUMNS
     means, between = separation(sample, shares)
     total, working = np.ones(len(between)), np.zeros(len(between), dtype=bool)
     loading = numeric[sample.columns] & (sample.spread > 0)
@@ -61,28 +63,30 @@ def complete_start(sample: Sample, memberships: Array, numeric: Array, n_factors
         shared = ((basis.T @ sample.values) ** 2).sum(axis=0) / len(basis) * loading
         total -= shared
         working[np.argsort(-shared, kind="stable")[: most // 2]] = True
-    factor_scores = np.zeros((len(memberships), basis.shape[1]))
+    factor_scores = np.zeros((len(responsibilities), basis.shape[1]))
     factor_scores[sample.rows] = basis * np.sqrt(len(basis))
     gains = likelihood_gain(between, total, sample.floor)
     # Where the sample is a small part of X, a useless column gains more in it than the threshold on all of X. A column
     # joins at half the threshold, since it may pass once the labels improve.
-    chance = entry_price(shares.shape[1] - 1, len(gains)) / len(shares) if len(memberships) > 2 * len(shares) else 0
+    chance = (
+        entry_price(shares.shape[1] - 1, len(gains)) / len(shares) if len(responsibilities) > 2 * len(shares) else 0
+    )
     n_promising = np.count_nonzero(gains > max(strength**2, chance) / 2)
     working[np.argsort(-gains, kind="stable")[: np.clip(n_promising, fewest, most)]] = True
     rows, columns = sample.outlying_cells
     spoiled = np.unique(rows[working[columns]])
     if len(spoiled) <= MOST_OUTLIERS * len(shares):
-        memberships[sample.rows[spoiled]] = 0
-    return Start(memberships, factor_scores, sample.columns[working])
+        responsibilities[sample.rows[spoiled]] = 0
+    return ClusterStart(responsibilities, factor_scores, sample.columns[working])
 
 
-def has_one_variance(sample: Sample, memberships: Array) -> bool:
+def has_one_variance(sample: Sample, responsibilities: Array) -> bool:
     """Whether the columns' within-cluster variances, in their own units, differ no more than equal ones would.
 
     Each column's deviance is about χ² with one degree of freedom. Their mean is held against Akaike's price of 2, and
     their largest against what it passes once in a hundred tables.
     """
-    varies, between = sample.spread > 0, separation(sample, memberships[sample.rows])[1]
+    varies, between = sample.spread > 0, separation(sample, responsibilities[sample.rows])[1]
     within = np.maximum(1 - between, sample.floor)[varies] * (sample.spread[varies] / sample.spread.max()) ** 2
     ratios = within / within.mean()
     deviances = len(sample.rows) * (ratios - 1 - np.log(ratios))

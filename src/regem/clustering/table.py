@@ -56,7 +56,7 @@ class Reading(NamedTuple):
         return Categories(columns, owners[columns], np.isin(owners[columns], ordered))
 
 
-class Table(NamedTuple):
+class ClusterTable(NamedTuple):
     """The training data as the model reads it."""
 
     reading: Reading
@@ -88,11 +88,11 @@ class Table(NamedTuple):
         return np.where(ranges > 0, ranges, np.inf)
 
 
-def read_table(storage: Storage, given: Block, options: ClusterOptions) -> Table:
+def read_table(storage: Storage, given: Block, options: ClusterOptions) -> ClusterTable:
     """Decide how X is read, and refuse options that it cannot meet."""
     moments, rows = column_moments(storage, given.weights), options.weighting.evidence(storage, given)
     tally = Tally.of(given, rows, options.weighting)
-    missing, depth, depths = moments.holes / storage.shape[0], None, None
+    missing, depth, depths = moments.n_missing / storage.shape[0], None, None
     if options.counts and options.categories:
         raise InputError(Setting("counts", True), " needs numbers in every column of ", Argument("X"), ".")
     if not options.categories and (logged := recognize_counts(storage, moments, options.counts)) is not None:
@@ -109,9 +109,9 @@ def read_table(storage: Storage, given: Block, options: ClusterOptions) -> Table
     categories = Categories.none() if _has_covariates(rows) else reading.categorical(moments)
     center, scale = moments.mean.copy(), moments.std.copy()
     center[categories.columns], scale[categories.columns] = 0, 1
-    design = Design(storage, center, scale, bool(moments.holes.any()))
+    design = Design(storage, center, scale, bool(moments.n_missing.any()))
     _check_options(design, rows, options)
-    return Table(reading, design, categories, rows, missing, depths, tally)
+    return ClusterTable(reading, design, categories, rows, missing, depths, tally)
 
 
 def _has_covariates(rows: Block) -> bool:

@@ -13,8 +13,8 @@ from regem.clustering.density import Clusters
 from regem.clustering.model import SparseClusters, assigned_sums, entry_price
 from regem.clustering.options import ClusterOptions
 from regem.clustering.sample import Sample
-from regem.clustering.start import WORKING_COLUMNS, Start
-from regem.clustering.table import Table
+from regem.clustering.start import WORKING_COLUMNS, ClusterStart
+from regem.clustering.table import ClusterTable
 from regem.data.block import Block, Source
 from regem.data.design import Design
 from regem.engine.loop import Run, run_em
@@ -30,7 +30,7 @@ NEW_GAIN_SHARE = 0.02
 logger = logging.getLogger(__name__)
 
 
-class Solution(NamedTuple):
+class ClusterSolution(NamedTuple):
     """The parameters of all columns, and the last run of EM with its working set."""
 
     clusters: Clusters
@@ -51,7 +51,13 @@ class ClusterTask(NamedTuple):
 
     @classmethod
     def of(
-        cls, table: Table, sample: Sample, options: ClusterOptions, strength: float, spherical: bool, own_units: bool
+        cls,
+        table: ClusterTable,
+        sample: Sample,
+        options: ClusterOptions,
+        strength: float,
+        spherical: bool,
+        own_units: bool,
     ) -> "ClusterTask":
         """The problem in the sample's centres and spreads, which outliers have not touched."""
         design, varies = table.design, (sample.spread > 0) & table.numeric[sample.columns]
@@ -62,7 +68,7 @@ class ClusterTask(NamedTuple):
         units = (scale if own_units else np.sign(scale)) if spherical else None
         covariates = (table.covariates - table.covariate_means) / table.covariate_ranges
         return cls(
-            Design(design.storage, center, scale, design.has_holes),
+            Design(design.storage, center, scale, design.has_missing),
             table.rows._replace(covariates=covariates),
             SparseClusters(
                 floor, units, table.categories, covariates.shape[1], table.reading.n_columns, options.robust
@@ -73,13 +79,13 @@ class ClusterTask(NamedTuple):
             options.tol * table.rows.total_weight,
         )
 
-    def fit(self, starts: list[Start]) -> Solution:
+    def fit(self, starts: list[ClusterStart]) -> ClusterSolution:
         """EM with a shared covariance from the best of the starts, and with every other column checked."""
         columns = self.model.categories.completed(np.concatenate([start.columns for start in starts]))
         # The start's error hides weak markers, so the strength begins below its limit and rises.
         schedule = Schedule.toward(self.strength, 0.8 * self.strength, kappa=0.25)
         firsts = [
-            self._first_step(start.memberships, start.factor_scores, columns, schedule.initial) for start in starts
+            self._first_step(start.responsibilities, start.factor_scores, columns, schedule.initial) for start in starts
         ]
         whole: list[Clusters] = []
 
@@ -103,9 +109,9 @@ class ClusterTask(NamedTuple):
 
         effort = Effort(self.max_iter, round_steps=self.max_iter)
         columns, last = run_on_working_sets(run, revise, columns, firsts[0], schedule, effort)
-        return Solution(whole[0], last, columns)
+        return ClusterSolution(whole[0], last, columns)
 
-    def labels(self, solution: Solution) -> Array:
+    def labels(self, solution: ClusterSolution) -> Array:
         """Each row's likeliest cluster by the working set."""
         model, source = self.model.on(solution.columns), self.design.restrict(self.rows, solution.columns)
         parts = source.map(lambda block: model.weigh(solution.run.parameters, block)[2].units.argmax(axis=0))
@@ -115,12 +121,12 @@ class ClusterTask(NamedTuple):
         return self._replace(model=replace(self.model, selects=False))
 
     def with_own_covariances(
-        self, shared: Solution, others: list[Array], full: bool, forced: bool
-    ) -> tuple[Solution, float] | None:
+        self, shared: ClusterSolution, others: list[Array], full: bool, forced: bool
+    ) -> tuple[ClusterSolution, float] | None:
         """The fit in which each cluster has its own covariance in the selected columns, and what it gains by BIC.
 
-        EM starts from the shared fit, and from the memberships `others`. Unless it is `forced`, there is no such fit
-        where the first step gains less than one for each parameter, which is Akaike's price.
+        EM starts from the shared fit, and from the responsibilities in `others`. Unless it is `forced`, there is no
+        such fit where the first step gains less than one for each parameter, which is Akaike's price.
         """
         working, n_clusters = shared.run.parameters, len(shared.clusters.weights)
         if not forced and len(shared.columns) >= WORKING_COLUMNS[1]:
@@ -151,10 +157,10 @@ class ClusterTask(NamedTuple):
         firsts = [run.parameters, *(self._first_step(other, no_factors, selected, self.strength) for other in others)]
         run = self._best((self._iterate(model, source, first, schedule) for first in firsts), model.shared)
         gain = run.statistics.log_likelihood - baseline - n_more * np.log(self.rows.total_weight) / 2
-        return Solution(_joined(shared.clusters, run.parameters, selected), run, selected), gain
+        return ClusterSolution(_joined(shared.clusters, run.parameters, selected), run, selected), gain
 
-    def _first_step(self, memberships: Array, factor_scores: Array, columns: Array, strength: float) -> Clusters:
-        assigned = self._assigned(memberships * self.rows.row_weights[:, None], factor_scores)
+    def _first_step(self, responsibilities: Array, factor_scores: Array, columns: Array, strength: float) -> Clusters:
+        assigned = self._assigned(responsibilities * self.rows.row_weights[:, None], factor_scores)
         sums = self.design.restrict(assigned, columns).sum(assigned_sums)
         return self.model.on(columns).maximize(sums, self.penalty, strength)
 
@@ -182,7 +188,7 @@ class ClusterTask(NamedTuple):
         model = self.model.on(columns)
         parts = source.map(lambda block: model.expectations(clusters, block))
         assigned = self._assigned(*map(np.concatenate, zip(*parts, strict=True)))
-        if self.design.has_holes:
+        if self.design.has_missing:
             sums = self.design.stream(assigned).sum(assigned_sums)
         else:
             sums = assigned_sums(assigned, self.design)
@@ -198,8 +204,8 @@ class ClusterTask(NamedTuple):
         )
         return whole._replace(weights=clusters.weights) if whole.effect_sizes.any() else whole
 
-    def _assigned(self, memberships: Array, factor_scores: Array) -> Block:
-        return Block(memberships=memberships, covariates=np.c_[self.rows.covariates, factor_scores])
+    def _assigned(self, responsibilities: Array, factor_scores: Array) -> Block:
+        return Block(responsibilities=responsibilities, covariates=np.c_[self.rows.covariates, factor_scores])
 
 
 def _pooled(clusters: Clusters) -> Clusters:

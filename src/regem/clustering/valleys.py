@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 from scipy.special import ndtri
 
 from regem.arrays import Array
-from regem.clustering.partitions import Summary
+from regem.clustering.partitions import PartitionScores
 
 GRID_POINTS = 400
 # A small cluster's variance on the line is shrunk toward the pooled one by this many rows.
@@ -56,7 +56,7 @@ def weakest_valley(views: list[Array], labels: Array, covariates: Array) -> floa
         smoothing = np.eye(points.shape[1]) - points.T @ points / len(points)
         if effects is not None:
             points = points - covariates @ (effects @ points)
-        means = Summary.of(points, labels[None], n_clusters).means[0]
+        means = PartitionScores.of(points, labels[None], n_clusters).means[0]
         residuals = points - means[labels]
         slopes = np.linalg.solve(residuals.T @ residuals / len(points) + smoothing, means.T)
         scores.append(points @ slopes)

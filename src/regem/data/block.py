@@ -35,10 +35,10 @@ class Block(NamedTuple):
     offset: a known term of the linear predictor.
     trials: the denominators of a binomial y.
     background: each row's log-density under the wide component that takes outliers, without that component's weight.
-    memberships: responsibilities of shape (n, K) that the E-step uses in place of its own, to make a start.
-    hidden: the conditional variance of each entry of X, 0 where it was observed.
+    responsibilities: given ones, of shape (n, K), that the E-step uses in place of its own, to make a start.
+    imputation_variance: the conditional variance of each entry of X, 0 where it was observed.
     covariates: known causes to adjust for, of shape (n, q).
-    distrust: what multiplies `hidden` in the rows' weights, where the covariate model rests on few rows.
+    variance_inflation: what multiplies that variance in the rows' weights, where the covariate model rests on few rows.
     censored: 1 where the true value is above y, -1 where it is below, and 0 where y is exact.
     random: the columns whose coefficients differ between groups, after a column of ones, of shape (n, q).
     """
@@ -50,10 +50,10 @@ class Block(NamedTuple):
     offset: Array | None = None
     trials: Array | None = None
     background: Array | None = None
-    memberships: Array | None = None
-    hidden: Any = None
+    responsibilities: Array | None = None
+    imputation_variance: Any = None
     covariates: Array | None = None
-    distrust: Array | None = None
+    variance_inflation: Array | None = None
     censored: Array | None = None
     random: Array | None = None
 

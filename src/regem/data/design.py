@@ -32,8 +32,8 @@ SLAB_ENTRIES = 2**22
 class Design:
     """Z = (X - center)/scale. A column of scale 0 reads as zeros, and so does a missing entry in a product."""
 
-    def __init__(self, storage: Storage, center: Array, scale: Array, has_holes: bool = False) -> None:
-        self.storage, self.center, self.scale, self.has_holes = storage, center, scale, has_holes
+    def __init__(self, storage: Storage, center: Array, scale: Array, has_missing: bool = False) -> None:
+        self.storage, self.center, self.scale, self.has_missing = storage, center, scale, has_missing
         self.shape = storage.shape
         self.inverse_scale = np.divide(1, scale, out=np.zeros(scale.size), where=scale > 0)
         self._latest: dict[int, Array] = {}
@@ -41,17 +41,17 @@ class Design:
     @staticmethod
     def standardized(storage: Storage, moments: Moments) -> "Design":
         """The columns with mean 0 and variance 1."""
-        return Design(storage, moments.mean, moments.std, bool(moments.holes.any()))
+        return Design(storage, moments.mean, moments.std, bool(moments.n_missing.any()))
 
     @staticmethod
-    def unscaled(storage: Storage, has_holes: bool = False) -> "Design":
+    def unscaled(storage: Storage, has_missing: bool = False) -> "Design":
         """X as it is."""
-        return Design(storage, np.zeros(storage.shape[1]), np.ones(storage.shape[1]), has_holes)
+        return Design(storage, np.zeros(storage.shape[1]), np.ones(storage.shape[1]), has_missing)
 
     def subset(self, rows: Array | None, columns: Array | None) -> "Design":
         """The design of the given rows and columns; None means all. A sparse one stays sparse."""
         which = slice(None) if columns is None else columns
-        return Design(self.storage.select(rows, columns), self.center[which], self.scale[which], self.has_holes)
+        return Design(self.storage.select(rows, columns), self.center[which], self.scale[which], self.has_missing)
 
     def take(self, rows: Array | None, columns: Array | None) -> Array:
         """A new array of Z's given rows and columns, with NaN where X has it; None means all."""
@@ -80,7 +80,7 @@ class Design:
             return
         for columns in self.in_slabs(np.arange(self.shape[1])):
             slab = np.ascontiguousarray(self.take(None, columns).T)
-            yield np.nan_to_num(slab, copy=False) if self.has_holes else slab
+            yield np.nan_to_num(slab, copy=False) if self.has_missing else slab
 
     def in_slabs(self, columns: Array) -> list[Array]:
         """The given columns, in runs that are small enough to read whole."""
@@ -104,7 +104,7 @@ class Design:
 
     def restrict(self, rows: Block, columns: Array, intercept: bool = False) -> Source:
         """`rows` with the given columns of Z as their X, after a column of ones if `intercept`. Never write to it."""
-        if self._small is not None and not self.has_holes:
+        if self._small is not None and not self.has_missing:
             return rows._replace(X=_working_matrix(self._small.T[columns].T, intercept))
         if not self.keeps(rows, columns.size):
             return _Streamed(self.storage, rows, _Cutter(columns, self._scaling(columns), intercept))
@@ -134,7 +134,7 @@ class Design:
         if not isinstance(self.storage, DenseStorage) or self.storage.array.size > SMALL_ENTRIES:
             return None
         Z = self._scaling(None).apply(np.array(self.storage.array, dtype=np.float64, order="F"))
-        if self.has_holes:
+        if self.has_missing:
             np.copyto(Z, 0.0, where=np.isnan(Z))
         return Z
 

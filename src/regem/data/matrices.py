@@ -113,7 +113,7 @@ def standardize_matrices(
 ) -> tuple[MatrixDesign, Array]:
     """The design of X, and the rows' weights in the fit.
 
-    One oversized matrix would set every scale, and could buy a singular value of its own. If `robust` it has no say
+    One huge matrix would set every scale, and could get a singular value of its own. If `robust` it has no say
     in the scales, and its weight falls until it has the leverage of the largest usual one. `moments` saves a
     pass if the caller has them.
     """

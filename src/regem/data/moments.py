@@ -23,14 +23,14 @@ CANCELLATION = 1e-6
 class Moments(NamedTuple):
     """Of each column's observed entries: their weight, mean and standard deviation (0 if constant or unobserved).
 
-    `reach` is the largest distance of an entry with weight from the bulk of its column, and `holes` counts the NaN.
+    `reach` is the largest distance of an entry with weight from the bulk of its column, and `n_missing` counts NaN.
     """
 
     observed: Array
     mean: Array
     std: Array
     reach: Array
-    holes: Array
+    n_missing: Array
 
 
 class _Sums(NamedTuple):
@@ -38,7 +38,7 @@ class _Sums(NamedTuple):
     second: Array
     peak: Array
     missing_weight: Array
-    holes: Array
+    n_missing: Array
 
     def __add__(self, other: Any) -> "_Sums":
         with np.errstate(invalid="ignore", over="ignore"):
@@ -54,11 +54,13 @@ def column_moments(storage: Storage, weights: Array | None = None) -> Moments:
 
 
 def require_finite(storage: Storage, allow_nan: bool) -> bool:
-    """Refuse infinity, and NaN unless it is allowed, by its place. Says whether X has NaN."""
-    holes = _checked_sums(storage, np.zeros(storage.shape[1])).holes if storage.holes is None else storage.holes
-    if not allow_nan and holes.any():
-        _refuse(storage, int(np.argmax(holes > 0)), np.isnan, "NaN")
-    return bool(holes.any())
+    """Refuse infinity, and NaN unless it is allowed, with an error that names the place. Returns whether X has NaN."""
+    n_missing = (
+        _checked_sums(storage, np.zeros(storage.shape[1])).n_missing if storage.n_missing is None else storage.n_missing
+    )
+    if not allow_nan and n_missing.any():
+        _refuse(storage, int(np.argmax(n_missing > 0)), np.isnan, "NaN")
+    return bool(n_missing.any())
 
 
 def _moments_about(pilot: Array, storage: Storage, weights: Array) -> tuple[Moments, bool]:
@@ -71,7 +73,7 @@ def _moments_about(pilot: Array, storage: Storage, weights: Array) -> tuple[Mome
     variance = square - shift**2
     std = np.sqrt(np.where(variance > ROUNDING * square, variance, 0))
     precise = bool((variance >= CANCELLATION * square).all())
-    return Moments(observed, pilot + shift, std, np.sqrt(sums.peak), sums.holes), precise
+    return Moments(observed, pilot + shift, std, np.sqrt(sums.peak), sums.n_missing), precise
 
 
 def _checked_sums(storage: Storage, center: Array, *weights: Array) -> _Sums:
@@ -81,7 +83,7 @@ def _checked_sums(storage: Storage, center: Array, *weights: Array) -> _Sums:
         column = int(np.argmin(finite))
         _refuse(storage, column, np.isinf, "infinity")
         raise InputError(Argument("X"), " has values too large to square in ", Place(column=column), ".")
-    storage.holes = sums.holes
+    storage.n_missing = sums.n_missing
     return sums
 
 

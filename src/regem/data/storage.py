@@ -33,7 +33,7 @@ class Storage(ABC):
     kind: str
     shape: tuple[int, int]
     # Each column's number of NaN, once a pass has counted them and found every other entry finite.
-    holes: Array | None = None
+    n_missing: Array | None = None
 
     @abstractmethod
     def map(self, function: Callable[..., T], *per_row: Array | Block) -> Iterable[T]:

@@ -15,7 +15,7 @@ LEFT_OUT = -1
 
 
 class Agreement(NamedTuple):
-    """rows (n,): the mean overlap, Jaccard's, of a row's companions in a subsample with those in the reference.
+    """rows (n,): the mean Jaccard overlap of a row's companions in a subsample with those in the reference.
 
     together (K, K): the share of pairs of rows, one of reference component k and one of l, that are put together.
     subsamples (B,): each subsample's adjusted Rand index with the reference.

@@ -29,7 +29,7 @@ LEAST_PARAMETERS = 4
 
 
 class Figures(NamedTuple):
-    """What is usually published of each number of components. `entropy` is 1 where every row is sure of its own."""
+    """The usual fit statistics for one number of components. `entropy` is 1 if every row is sure of its component."""
 
     log_likelihood: float
     n_parameters: int
@@ -71,7 +71,7 @@ def choose(fits: Iterable[ScoredFit[T]], n_rows: float, n_columns: int = 1) -> t
 
     The fits have 1, 2, 3, ... components, and are made one at a time until the score stops rising. A number is
     `undecided` if the rows are too few to tell: it was a close call, or even plain subgroups that differ in one of
-    `n_columns` slopes would not be expected to pay their price.
+    `n_columns` slopes would not be expected to pass the criterion.
     """
     scores: list[float] = []
     records: list[dict[str, Any]] = []

@@ -115,7 +115,7 @@ def half_codes(storage: Storage) -> list[Array]:
     sample = np.nan_to_num(storage.take(np.linspace(0, storage.shape[0] - 1, 9).astype(np.intp), None))
     sizes = np.abs(sample).max(axis=0)
     direction = np.sin(positions + 1.0) / np.where(sizes > 0, sizes, 1)
-    projections = Design.unscaled(storage, has_holes=True).multiply(direction * (positions % 2 == [[0], [1]]))
+    projections = Design.unscaled(storage, has_missing=True).multiply(direction * (positions % 2 == [[0], [1]]))
     return [_codes((half / (np.abs(half).max() or 1)).round(12)[:, None]) for half in projections]
 
 

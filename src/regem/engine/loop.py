@@ -1,4 +1,4 @@
-"""The only EM loop.
+"""The EM loop of every final fit.
 
 An E-step turns a block of rows into statistics that add up. They define a quadratic, and the M-step minimises that
 quadratic plus a penalty whose strength follows a schedule. The loop runs one start, and knows neither the model nor
@@ -29,7 +29,7 @@ P = TypeVar("P")
 ARRIVED = 1e-3
 # Under a penalty the likelihood is not monotone, and one small change may be a turning point.
 CALM_STEPS = 2
-# A component that spends this share of its rows on parameters only reproduces them, and its fit counts as saturated.
+# A component with this many parameters for each of its rows merely interpolates them, and its fit counts as saturated.
 INTERPOLATING = 0.97
 
 

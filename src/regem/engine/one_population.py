@@ -23,15 +23,15 @@ from regem.engine.predictive import EMPTY, Predictive
 from regem.families import Gaussian
 from regem.families.ordinal import MOST_LEVELS, Ordinal
 
-# No rival is exactly right, and with enough rows a mixture would win on that alone, which no simulation from the model
-# can show. So this much log-likelihood a row is put down to the rival's misfit.
+# A rival is a model of one population. None is exactly right, and with enough rows a mixture would win on that alone,
+# which no simulation from the model can show. So this much log-likelihood a row is put down to the rival's misfit.
 MISFIT = 0.015
 # A component with this share of its rows on one value of y is a pile of ties.
 POINT_MASS = 0.8
 # The rival sees at most this many rows, evenly spaced, and is fitted in at most this many steps.
 MOST_ROWS = 4000
 MOST_STEPS = 60
-# Rows with a smaller share in a pair are left out of its test.
+# A row whose responsibilities for a pair of components sum to less than this is left out of that pair's test.
 LEAST_SHARE = 1e-5
 # Of many components, only this many of the closest pairs are tested.
 MOST_PAIRS = 6
@@ -223,7 +223,7 @@ def _one_mode(pair: _Pair) -> float:
 def _ordered_levels(pair: _Pair) -> float:
     """The log-likelihood of one ordinal regression on the pair's midpoint, for a y whose steps may be uneven.
 
-    It pays BIC's price for the cutpoints beyond the five parameters of a pair.
+    It is charged BIC's penalty for the cutpoints beyond the five parameters of a pair.
     """
     rows, (own_family, predictors, _, prior, *_) = pair.rows, pair.mixture
     n_levels = np.unique(rows.y).size

@@ -1,9 +1,10 @@
 """The policy for outliers.
 
-A row can be an outlier in y or in X. For y, every mixture has one more component, the background, which is faint and
-very wide, and takes the rows that no real component explains. It must not take the tail of the noise itself, so it is
-made fainter where that tail is heavy, and it is removed if it takes many rows. A row with an absurd entry in X has so
-much leverage that the fit would pass through it, and so it is left out of the column scales and of the starts.
+A row can be an outlier in y or in X. For y, every mixture has one more component, the background, which is very wide
+and has a small weight, and takes the rows that no real component explains. It must not take the tail of the noise
+itself, so its weight is lowered where that tail is heavy, and it is removed if it takes many rows. A row with an
+extreme entry in X has so much leverage that the fit would pass through it, and so it is left out of the column scales
+and of the starts.
 """
 
 import math
@@ -22,13 +23,15 @@ from regem.families import Family
 
 T = TypeVar("T")
 
-# The bulk of some values is the share of them that lies nearest to their median.
+# The bulk of some values is this share of them, nearest to their median. The bulk's reach is the largest distance from
+# the median within it.
 BULK = 0.9
 # In the spread of y, a distance from the median counts up to this many times the reach of the bulk.
 CAP = 3.0
 # A y this many spreads from the centre is extreme in itself, whatever the regression.
 EXTREME = 8.0
-# The shoulder of the noise, in standard deviations, is rare under normal noise but short of the background's rows.
+# The shoulder is this range of residuals, in standard deviations. Normal noise seldom reaches it, and outliers lie
+# beyond it.
 SHOULDER = (2.8, 4.5)
 # The tails are heavy if the shoulder holds this many standard errors more rows than normal noise would put there.
 CROWDED = 3.0
@@ -40,10 +43,10 @@ MOST_OUTLIERS = 0.3
 # Of X, only the columns in which one entry holds this share of the sum of squares are read, and at most this many.
 DOMINANT_SHARE = 0.2
 MOST_COLUMNS = 50
-# An entry is absurd at the second multiple of the reach of its column's bulk, unless as many entries lie between the
-# two multiples. A long tail, such as that of the sizes of cities, then leads to it.
+# These are two multiples of the reach of a column's bulk. Entries beyond the second are outliers, unless as many lie
+# between the two. The column then merely has a long tail, as the sizes of cities do.
 ABSURD = (4.0, 15.0)
-# If more than this share of the rows has an absurd entry, that is simply what the columns are like.
+# If more than this share of the rows has such an entry, that is simply what the columns are like.
 MOST_ABSURD_SHARE = 0.03
 
 
@@ -79,7 +82,7 @@ class Background(NamedTuple):
         return linked > math.log(EXTREME) + _quantile(linked, 0.99, rows.weights)
 
     def beyond_the_noise(self, start: Predictive, rows: Block, overdispersion: float = 1.0) -> "Background":
-        """The background made so faint that it leaves the tail of the noise to the components of a start.
+        """The background with so little weight that it leaves the tail of the noise to the components of a start.
 
         A row r standard deviations out has lost r²/2 in log-density, or that times the `overdispersion` of a count.
         """
@@ -105,7 +108,7 @@ def fit_with_background(
 
 
 def high_leverage_rows(storage: Storage, moments: Moments) -> Array:
-    """A mask of the rows that have an absurd entry in X."""
+    """A mask of the rows that have an extreme entry in X."""
     n_rows = storage.shape[0]
     squares = moments.std**2 * moments.observed
     share = np.divide(moments.reach**2, squares, out=np.zeros(squares.size), where=squares > 0)

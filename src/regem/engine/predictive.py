@@ -20,7 +20,7 @@ GATE_BOUND = 2.0
 TWINS = 0.2
 # This many halvings of a bracket reach the precision of a float64.
 BISECTIONS = 64
-# The standard normal places at which an unknown random effect is summed over in a prediction, and their masses.
+# The quadrature nodes and weights with which a prediction integrates over an unknown standard normal random effect.
 PLACES = np.linspace(-6, 6, 49)
 MASSES = np.exp(-(PLACES**2) / 2) / np.exp(-(PLACES**2) / 2).sum()
 
@@ -143,7 +143,8 @@ class Predictive(NamedTuple):
         if self.effects is None:
             return posterior(self.terms(rows).log_density, self.log_prior, rows)
         integral = self._integral(rows)
-        shares = of_subjects(integral.log_density, self.log_prior, rows._replace(memberships=None))[0][:, rows.units]
+        unassigned = rows._replace(responsibilities=None)
+        shares = of_subjects(integral.log_density, self.log_prior, unassigned)[0][:, rows.units]
         # A subject that has no weight keeps its prior probabilities.
         shares = np.where(shares.any(axis=0), shares, np.exp(self.log_prior))
         inliers = integral.inliers * integral.usual[:, rows.units]

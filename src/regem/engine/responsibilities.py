@@ -8,7 +8,7 @@ import numpy as np
 from regem.arrays import Array
 from regem.data.block import Block
 
-# The fixed weight of the background. A Gaussian row then counts as wild from about 4.5 standard deviations on.
+# The fixed weight of the background. A Gaussian row then counts as an outlier from about 4.5 standard deviations on.
 BACKGROUND_WEIGHT = 1e-3
 LOG_OUTLIER, LOG_INLIER = math.log(BACKGROUND_WEIGHT), math.log1p(-BACKGROUND_WEIGHT)
 
@@ -16,7 +16,7 @@ LOG_OUTLIER, LOG_INLIER = math.log(BACKGROUND_WEIGHT), math.log1p(-BACKGROUND_WE
 class Responsibilities(NamedTuple):
     """Who accounts for each row. Both arrays have shape (K, n), and both include the rows' weights.
 
-    rows: the weight of row i in component k's fit. A wild row has almost none.
+    rows: the weight of row i in component k's fit. An outlier has almost none.
     units: its weight in the mixing proportions. A group counts once in all.
     """
 
@@ -36,8 +36,8 @@ def responsibilities(log_density: Array, log_prior: Array, block: Block) -> Resp
         posterior, log_total = _normalize(log_density + log_prior)
     else:
         posterior, log_total = _normalize(log_density + (log_prior + LOG_INLIER), block.background + LOG_OUTLIER)
-    if block.memberships is not None:
-        posterior = block.memberships.T
+    if block.responsibilities is not None:
+        posterior = block.responsibilities.T
     if block.weights is None:
         return Responsibilities(posterior, posterior, float(log_total.sum()))
     weighted = posterior * block.weights
@@ -52,20 +52,20 @@ def of_subjects(log_density: Array, log_prior: Array, block: Block) -> tuple[Arr
     if log_prior.shape[1] > 1:
         log_prior = np.array([np.bincount(subjects, prior) for prior in log_prior * shares])
     probabilities, log_total = _normalize(log_density + log_prior)
-    if block.memberships is not None:
-        probabilities = np.array([np.bincount(subjects, held) for held in block.memberships.T * shares])
+    if block.responsibilities is not None:
+        probabilities = np.array([np.bincount(subjects, held) for held in block.responsibilities.T * shares])
         probabilities /= np.maximum(probabilities.sum(axis=0), np.finfo(float).tiny)
     return probabilities * (sizes > 0), probabilities.take(subjects, axis=1) * shares, float(log_total[sizes > 0].sum())
 
 
 def posterior(log_density: Array, log_prior: Array, block: Block) -> tuple[Array, Array]:
-    """Each row's probabilities of the real components, of shape (K, n), and its probability of being wild."""
-    contaminated, tame = _contaminate(log_density, block)
+    """Each row's probabilities of the real components, of shape (K, n), and its probability of being an outlier."""
+    contaminated, inlier = _contaminate(log_density, block)
     if block.groups is None:
         probabilities = _normalize(log_density + log_prior)[0]
-        return probabilities, 1 - (_normalize(contaminated + log_prior)[0] * tame).sum(axis=0)
+        return probabilities, 1 - (_normalize(contaminated + log_prior)[0] * inlier).sum(axis=0)
     probabilities = _group_posterior(contaminated, log_prior, block)[0]
-    return probabilities, 1 - (probabilities * tame).sum(axis=0)
+    return probabilities, 1 - (probabilities * inlier).sum(axis=0)
 
 
 def _normalize(joint: Array, extra: Array | None = None) -> tuple[Array, Array]:
@@ -84,9 +84,9 @@ def _contaminate(log_density: Array, block: Block) -> tuple[Array, Array | float
     """log((1-ε)·f + ε·background), and the share of its first term."""
     if block.background is None:
         return log_density, 1.0
-    tame = log_density + LOG_INLIER
-    contaminated = np.logaddexp(tame, block.background + LOG_OUTLIER)
-    return contaminated, np.exp(tame - contaminated)
+    inlier = log_density + LOG_INLIER
+    contaminated = np.logaddexp(inlier, block.background + LOG_OUTLIER)
+    return contaminated, np.exp(inlier - contaminated)
 
 
 def _group_posterior(log_density: Array, log_prior: Array, block: Block) -> tuple[Array, Array, float]:
@@ -105,9 +105,9 @@ def _group_posterior(log_density: Array, log_prior: Array, block: Block) -> tupl
 
 
 def _of_groups(log_density: Array, log_prior: Array, block: Block) -> Responsibilities:
-    contaminated, tame = _contaminate(log_density, block)
+    contaminated, inlier = _contaminate(log_density, block)
     probabilities, shares, log_likelihood = _group_posterior(contaminated, log_prior, block)
-    if block.memberships is not None:
-        probabilities, tame = block.memberships.T, 1.0
+    if block.responsibilities is not None:
+        probabilities, inlier = block.responsibilities.T, 1.0
     weights = 1.0 if block.weights is None else block.weights
-    return Responsibilities(probabilities * tame * weights, probabilities * shares, log_likelihood)
+    return Responsibilities(probabilities * inlier * weights, probabilities * shares, log_likelihood)

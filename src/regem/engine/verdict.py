@@ -1,6 +1,6 @@
 """Whether the evidence for one more component is more than a search finds by chance.
 
-The evidence is a log-likelihood ratio against the best account without that component. How much of it a search can
+The evidence is a log-likelihood ratio against the best model without that component. How much of it a search can
 pick up from noise depends on the rows, the columns and the family. So where the call is close, the search is repeated
 on responses drawn from the fit without the component: a parametric bootstrap, which stops as soon as it can.
 """
@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-# Evidence up to the first counts for nothing, since a skew that the simulation lacks can give that much in few rows.
-# Evidence over the second needs no simulation.
+# Evidence up to LEAST_EVIDENCE counts for nothing, since a skew that the simulation lacks can give that much in few
+# rows. Evidence over CLEAR_EVIDENCE needs no simulation.
 LEAST_EVIDENCE = 3.0
 CLEAR_EVIDENCE = 15.0
 # Between them, it must be over every simulated value, and over their one-sided prediction bound at this level. The
-# bound is looked at after each draw, so normal chance passes it up to 1.5% of the time, and Gumbel chance 4.4%.
+# bound is tested after each draw, so false positives are more frequent: up to 1.5% if the null distribution is normal,
+# and 4.4% if it is Gumbel.
 LEVEL = 0.005
 FEWEST_DRAWS = 5
 MOST_DRAWS = 19
@@ -33,7 +34,7 @@ class Verdict(NamedTuple):
 
     @classmethod
     def of_held_out(cls, evidence: float) -> "Verdict":
-        """Evidence from held-out rows owes nothing to the search."""
+        """Evidence from held-out rows is not inflated by the search, and so needs no simulation."""
         return cls(evidence > LEAST_EVIDENCE, evidence)
 
     @classmethod
@@ -43,7 +44,8 @@ class Verdict(NamedTuple):
             return cls(evidence > CLEAR_EVIDENCE, evidence)
         draws, p_value = [], math.nan
         for draw in islice(by_chance, MOST_DRAWS):
-            # How far a search falls short says nothing of its upper tail, and one that fails has no value.
+            # Very low draws say nothing of the upper tail, and a failed search has no finite value, so both are
+            # floored.
             draws.append(max(draw, -CLEAR_EVIDENCE))
             if draw >= evidence:
                 # The sequential p-value of Besag and Clifford.

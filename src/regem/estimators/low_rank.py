@@ -18,7 +18,7 @@ from regem.estimators.structure import read_random_effects
 from regem.estimators.validation import RowArguments, level_names_of, validate_response, validate_responsibilities
 from regem.low_rank.fit import fit_low_rank
 from regem.low_rank.fitted import FittedLowRank
-from regem.low_rank.problem import Options
+from regem.low_rank.problem import LowRankOptions
 from regem.penalties.nuclear import factorize
 
 
@@ -184,10 +184,10 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
             self._warn_if_emptied()
         return self
 
-    def _options(self) -> Options:
+    def _options(self) -> LowRankOptions:
         check_choice("penalty", self.penalty, ("auto", "mcp", "nuclear", None))
         check_flag("equal_noise", self.equal_noise)
-        return Options(
+        return LowRankOptions(
             self._tuning,
             symmetric=self.symmetric,
             equal_noise=self.equal_noise,
@@ -225,7 +225,7 @@ class LowRankRegressionMixture(RegressionMixtureEstimator):
         return validate_stack(self, X, self.fitted_.shape, reset)[0]
 
     def _warn_if_emptied(self) -> None:
-        """No component is lost in silence. A fit that did not converge has had its warning."""
+        """Warn of a component that has lost its rows, unless the fit has already warned that it did not converge."""
         if self.converged_ and self.fitted_.weights[-1] * self.fitted_.labels.size < 0.5:
             message = FitWarning("The last component lost all its rows. Use fewer components or another start.")
             warnings.warn(message, stacklevel=3)

@@ -12,7 +12,7 @@ from regem.estimators.sparse_base import SparseRegressionEstimator
 from regem.estimators.validation import RowArguments, validate_responsibilities
 from regem.families import Family
 from regem.families.choice import FAMILIES
-from regem.regression.search.given import GivenStart, Responsibilities
+from regem.regression.search.given import GivenResponsibilities, GivenStart
 
 
 class SparseRegressionMixture(SparseRegressionEstimator, RegressionMixtureEstimator):
@@ -246,7 +246,7 @@ default="gaussian"
     def _start(self, n_rows: int) -> GivenStart:
         init, shape = self.init, (int(self.n_components), self.n_features_in_)
         if not isinstance(init, SparseRegressionMixture):
-            return Responsibilities(validate_responsibilities(init, n_rows, shape[0]))
+            return GivenResponsibilities(validate_responsibilities(init, n_rows, shape[0]))
         if init.coef_.shape != shape:
             raise InputError(
                 Argument("init"), f" has coefficients of shape {init.coef_.shape}, but this fit needs {shape}."

@@ -135,7 +135,7 @@ def level_names_of(y: Any) -> tuple[str, ...] | None:
 
 
 def validate_responsibilities(init: Any, n_rows: int, n_components: int) -> Array:
-    """A user's labels, of shape (n,), or responsibilities, of shape (n, K), as the latter."""
+    """Responsibilities of shape (n, K), from a user's labels of shape (n,) or responsibilities."""
     values, name = to_numpy(init), Argument("init")
     if values.shape == (n_rows,):
         codes, levels = pd.factorize(values, sort=True)

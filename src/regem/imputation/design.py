@@ -28,7 +28,7 @@ def fill(design: Design, model: CovariateModel, inflation: Array, pooling: Pooli
     up to the size of a working set, since a column that is constant within subjects would not be found if its missing
     entries were read as 0.
     """
-    if not design.has_holes:
+    if not design.has_missing:
         return design
     lazy, most = _FilledOnDemand(design, model, inflation, pooling), WORKING_ENTRIES if pooling else SMALL_ENTRIES
     return lazy if design.shape[0] * design.shape[1] > most else lazy.subset(None, None)
@@ -69,7 +69,7 @@ class _FilledOnDemand(Design):
     """
 
     def __init__(self, design: Design, model: CovariateModel, inflation: Array, pooling: Pooling | None) -> None:
-        super().__init__(design.storage, design.center, design.scale, has_holes=True)
+        super().__init__(design.storage, design.center, design.scale, has_missing=True)
         self.raw, self.model, self.inflation, self.pooling = design, model, inflation, pooling
         self._dense = False
         self._kept: dict[int, tuple[Array, Array]] = {}
@@ -109,7 +109,7 @@ class _FilledOnDemand(Design):
             mean, variance = self._conditioned(self.raw, new)
             known = known | {j: (mean[:, t], variance[:, t]) for t, j in enumerate(new)}
         block = _empty(rows, self.shape[0], columns.size, intercept)
-        self._kept = {j: (block.X[:, t], block.hidden[:, t]) for t, j in enumerate(columns, intercept)}
+        self._kept = {j: (block.X[:, t], block.imputation_variance[:, t]) for t, j in enumerate(columns, intercept)}
         for j, (mean, variance) in self._kept.items():
             mean[:], variance[:] = known[j]
         return block
@@ -128,20 +128,22 @@ def _with_inflation(rows: Block, n_rows: int, inflation: Array, intercept: bool)
     if not (inflation > 1).any():
         return rows
     return rows._replace(
-        distrust=np.broadcast_to(np.r_[np.ones(int(intercept)), inflation], (n_rows, inflation.size + intercept))
+        variance_inflation=np.broadcast_to(
+            np.r_[np.ones(int(intercept)), inflation], (n_rows, inflation.size + intercept)
+        )
     )
 
 
 def _empty(rows: Block, n_rows: int, width: int, intercept: bool) -> Block:
     """`rows` with room for the means and variances of some columns, after a known column of ones if `intercept`."""
-    X, hidden = (np.empty((n_rows, width + intercept), order="F") for _ in range(2))
-    X[:, :intercept], hidden[:, :intercept] = 1, 0
-    return rows._replace(X=X, hidden=hidden)
+    X, variances = (np.empty((n_rows, width + intercept), order="F") for _ in range(2))
+    X[:, :intercept], variances[:, :intercept] = 1, 0
+    return rows._replace(X=X, imputation_variance=variances)
 
 
 def _with_moments(rows: Block, mean: Array, variance: Array, intercept: bool) -> Block:
     block = _empty(rows, mean.shape[0], mean.shape[1], intercept)
-    block.X[:, intercept:], block.hidden[:, intercept:] = mean, variance
+    block.X[:, intercept:], block.imputation_variance[:, intercept:] = mean, variance
     return block
 
 

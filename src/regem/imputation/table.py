@@ -52,12 +52,12 @@ class Covariates(NamedTuple):
         """Learn one of the `COVARIATE_MODELS` from the `usable` rows. `n_missing` counts each column's NaN."""
         n_rows, n_columns = design.shape
         too_sparse = isinstance(design.storage, SparseStorage) and n_rows * n_columns > SAMPLE_ENTRIES
-        if too_sparse and design.has_holes and kind == "correlated":
+        if too_sparse and design.has_missing and kind == "correlated":
             raise ValueError(
                 f"covariate_model='correlated' would make a sparse matrix of over {SAMPLE_ENTRIES:,} entries dense. "
                 "Pass covariate_model='independent', or X as a NumPy array."
             )
-        if too_sparse or kind == "independent" or (kind == "auto" and not design.has_holes):
+        if too_sparse or kind == "independent" or (kind == "auto" and not design.has_missing):
             return cls(design.center, design.scale, n_missing / n_rows, independent_columns(n_columns))
         rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(usable))[: _sample_rows(n_rows, n_columns)])
         model = learn_covariates(design.take(rows, None).astype(np.float32))
@@ -112,7 +112,7 @@ class Covariates(NamedTuple):
         return X
 
     def _read(self, storage: Storage, columns: Array) -> Source:
-        return evidence_for(Design(storage, self.center, self.scale, has_holes=True), self.model, Block(), columns)
+        return evidence_for(Design(storage, self.center, self.scale, has_missing=True), self.model, Block(), columns)
 
 
 def _sample_rows(n_rows: int, n_columns: int) -> int:

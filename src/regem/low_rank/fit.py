@@ -16,17 +16,17 @@ from regem.engine.outliers import Background, fit_with_background
 from regem.engine.subjects.fitted import RandomEffects
 from regem.engine.tuning import Convex, SelfTuned, Unpenalised
 from regem.low_rank.fitted import FittedLowRank
-from regem.low_rank.model import GAUSSIAN, LowRankMixture, Parameters
-from regem.low_rank.problem import Options, Problem
+from regem.low_rank.model import GAUSSIAN, LowRankMixture, LowRankParameters
+from regem.low_rank.problem import LowRankOptions, LowRankProblem
 from regem.low_rank.search import best_number, find_start, given_start
-from regem.low_rank.strength import Fit, choose_by_held_out, fit, leaves_only_noise
+from regem.low_rank.strength import LowRankFit, choose_by_held_out, fit, leaves_only_noise
 
 
 def fit_low_rank(
     storage: Storage,
     shape: tuple[int, int],
     rows: Block,
-    options: Options,
+    options: LowRankOptions,
     n_components: int | None,
     init: FittedLowRank | Array | None,
     generator: np.random.Generator,
@@ -35,7 +35,7 @@ def fit_low_rank(
     # 1. Count the evidence in the rows, and standardise the matrices.
     weighting = Weighting.of(isinstance(options.tuning, SelfTuned), options.frequency_weights)
     evidence = weighting.evidence(storage, rows)
-    problem = Problem.of(storage, shape, evidence, options, generator)
+    problem = LowRankProblem.of(storage, shape, evidence, options, generator)
     require_enough_rows(problem.rows.X.entries, problem.rows, n_components, not isinstance(options.tuning, Unpenalised))
 
     # 2. Find a start.
@@ -59,7 +59,9 @@ def fit_low_rank(
     return replace(fitted, weighting=weighting, selection=selection).labelled(storage, rows, evidence)
 
 
-def _finish(problem: Problem, model: LowRankMixture, start: Parameters) -> tuple[Fit, Background | None]:
+def _finish(
+    problem: LowRankProblem, model: LowRankMixture, start: LowRankParameters
+) -> tuple[LowRankFit, Background | None]:
     """The converged fit, with a background that takes outliers and leaves the tails of the noise."""
     options, background = problem.options, problem.background
     if background is not None:
@@ -84,7 +86,7 @@ def _finish(problem: Problem, model: LowRankMixture, start: Parameters) -> tuple
     return current, background
 
 
-def _in_users_units(problem: Problem, final: Fit, background: Background | None) -> FittedLowRank:
+def _in_users_units(problem: LowRankProblem, final: LowRankFit, background: Background | None) -> FittedLowRank:
     """The fit with its components in order of falling weight, and no labels yet."""
     run, order = final.run, np.argsort(-final.run.parameters.weights, kind="stable")
     coef, intercepts, noise_std, weights = (values[order] for values in run.parameters[:-1])

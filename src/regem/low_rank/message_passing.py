@@ -1,7 +1,9 @@
 """Approximate message passing, which turns a faint trace of the coefficient matrices into a start for EM.
 
 With few rows, EM judges each row by coefficients that have already fitted it, and so freezes its first guess of the
-memberships. Here the E-step sees, to first order, what the other rows alone predict (Rangan's generalised approximate
+responsibilities.
+
+Here the E-step sees, to first order, what the other rows alone predict (Rangan's generalised approximate
 message passing). Its log-likelihood is then a held-out one, and ranks starts without a count of their parameters.
 One step, with ω these predictions, ν_i the mean square of Z_i and s_k² the variance of y - b_k - ω_k over ν:
 
@@ -19,13 +21,13 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.noise import NoiseRule
 from regem.engine.predictive import EMPTY, Predictive, RowTerms
-from regem.low_rank.model import GAUSSIAN, Parameters, tied
+from regem.low_rank.model import GAUSSIAN, LowRankParameters, tied
 
 # The rank that η expects. It sets only how softly η lets go at the edge of the noise, and matters little.
 EXPECTED_RANK = 2.5
 # The longest step, as a share of the update. Full steps oscillate.
 DAMPING = 0.7
-# The theory needs uncorrelated entries. Along a direction of larger variance the step is this, over that variance.
+# The theory needs uncorrelated entries. Along a direction of larger variance, the step is this over that variance.
 STEP_BY_VARIANCE = 1.2
 # B = 0 is a fixed point for opposite components. The search keeps ‖B‖² at this share of the unexplained variance.
 LEAST_SIGNAL = 0.2
@@ -42,7 +44,7 @@ LEAST_SIZE = 0.5
 class Belief(NamedTuple):
     """Parameters whose noise levels include their own error, and the held-out ω, of shape (K, n), that go with them."""
 
-    parameters: Parameters
+    parameters: LowRankParameters
     predictions: Array
     log_likelihood: float = -np.inf
 
@@ -85,7 +87,7 @@ def shrink(matrices: Array) -> tuple[Array, Array]:
 
     η(t) = t·2w/(1 + w) on singular values, where w·(edge² - t²·(1 - w)) = rank and edge = √p1 + √p2. This is near the
     best shrinkage far above the noise, and at the edge it bends where a threshold would break. So a signal still
-    hidden among the noise's largest singular values is favoured, and grows from step to step.
+    that lies among the noise's largest singular values is favoured, and grows from step to step.
     """
     height, width = matrices.shape[1:]
     wide = matrices if height <= width else matrices.mT
@@ -108,7 +110,7 @@ def _sizes(block: Block) -> Array:
     return np.maximum(block.X.mean_squares, LEAST_SIZE)
 
 
-def _variances(parameters: Parameters, block: Block) -> Array:
+def _variances(parameters: LowRankParameters, block: Block) -> Array:
     return parameters.noise_std[:, None] ** 2 * _sizes(block)
 
 
@@ -121,7 +123,7 @@ def _refit_noise(belief: Belief, block: Block, noise: NoiseRule) -> Belief:
     noise_std = noise.estimate(np.vecdot(precisions, residuals**2), counts, np.ones(counts.size))
     units = terms.units.sum(axis=1) + 1
     weights = parameters.weights if noise.equal else units / units.sum()
-    return belief._replace(parameters=Parameters(parameters.coef, intercept, noise_std, weights))
+    return belief._replace(parameters=LowRankParameters(parameters.coef, intercept, noise_std, weights))
 
 
 def _step(belief: Belief, terms: RowTerms, block: Block, ties: Array) -> Belief:

@@ -31,7 +31,7 @@ M_STEP_LIMIT = 50
 CURVATURE = 1.4
 
 
-class Parameters(NamedTuple):
+class LowRankParameters(NamedTuple):
     """`coef` has shape (K, p1, p2), and the next three (K,).
 
     `random_root`, of shape (1, 1), is the standard deviation of any random intercept, up to its sign.
@@ -73,7 +73,7 @@ class Intercepts(NamedTuple):
         return weighted - weights * means[:, None], means
 
     def held_out(self, fitted: Predictive, effects: Effects, used: Array) -> tuple[Predictive, Array]:
-        """The fit without each subject's pull on its own level, and the degrees of freedom that the subjects bear."""
+        """The fit without each subject's influence on its own level, and the degrees of freedom of those levels."""
         subjects, variance = self.terms.subjects, effects.root.item() ** 2
         assert subjects is not None
         levels, shares, used = subjects.posterior.means[:, 0], subjects.weights, used * self.spent.ravel() * variance
@@ -84,7 +84,7 @@ class Intercepts(NamedTuple):
         return fitted._replace(predictors=predictors, effects=wider), used
 
 
-class Statistics(NamedTuple):
+class LowRankSums(NamedTuple):
     """The rows, their weights in each component's fit, of shape (K, n), and the sums that need no X."""
 
     block: Block
@@ -155,25 +155,25 @@ class LowRankMixture:
     slack: float = 0.0
     probes: Array | None = None
 
-    def predictors(self, parameters: Parameters, design: MatrixDesign) -> Array:
+    def predictors(self, parameters: LowRankParameters, design: MatrixDesign) -> Array:
         """b_k + ⟨Z_i, B_k⟩, of shape (K, n)."""
         return self.ties @ design.multiply(self.free(parameters)) + parameters.intercept[:, None]
 
-    def free(self, parameters: Parameters) -> Array:
+    def free(self, parameters: LowRankParameters) -> Array:
         return parameters.coef[: self.ties.shape[1]]
 
-    def predictive(self, parameters: Parameters, design: MatrixDesign) -> Predictive:
+    def predictive(self, parameters: LowRankParameters, design: MatrixDesign) -> Predictive:
         predictors, root = self.predictors(parameters, design), parameters.random_root
         effects = None if root is None else Effects(np.ones((1, predictors.shape[1])), root)
         return Predictive(GAUSSIAN, predictors, parameters.noise_std[:, None] ** 2, parameters.weights, effects)
 
-    def statistics(self, parameters: Parameters, block: Block) -> Statistics:
+    def statistics(self, parameters: LowRankParameters, block: Block) -> LowRankSums:
         terms = self.predictive(parameters, block.X).row_terms(block)
         counts, units = terms.rows.sum(axis=1) + EMPTY, terms.units.sum(axis=1) + EMPTY
         intercepts = None if terms.subjects is None or self.probes is None else Intercepts.of(terms, self.probes)
-        return Statistics(block, terms.rows, counts, units, terms.log_likelihood, intercepts)
+        return LowRankSums(block, terms.rows, counts, units, terms.log_likelihood, intercepts)
 
-    def surrogate(self, parameters: Parameters, statistics: Statistics) -> Surrogate:
+    def surrogate(self, parameters: LowRankParameters, statistics: LowRankSums) -> Surrogate:
         weights, free = 1 / (self.ties**2 @ self._information(parameters, statistics))[:, None], self.free(parameters)
         if statistics.intercepts is None:
             weights = statistics.rows * (weights / parameters.noise_std[:, None] ** 2)
@@ -182,7 +182,7 @@ class LowRankMixture:
         quadratic = quadratic._replace(linear=quadratic.correlate(statistics.block.y))
         return Surrogate(quadratic, free, self.scale(parameters, statistics))
 
-    def scale(self, parameters: Parameters, statistics: Statistics) -> Array:
+    def scale(self, parameters: LowRankParameters, statistics: LowRankSums) -> Array:
         """Each free matrix's λ at strength 1, as a column."""
         if isinstance(self.unit, FixedLambdas):
             return self.unit.lambdas[:, None]
@@ -206,7 +206,7 @@ class LowRankMixture:
         room = np.maximum(1 - (np.cumsum(layer_sizes(shape)) / n_rows[:, None]) ** 2, 0)
         return Nuclear.reweighted(values * room, self.form.concavity * np.maximum(strength, 1e-100))
 
-    def update(self, parameters: Parameters, statistics: Statistics, free: Array) -> Parameters:
+    def update(self, parameters: LowRankParameters, statistics: LowRankSums, free: Array) -> LowRankParameters:
         block, rows, counts = statistics.block, statistics.rows, statistics.counts
         residuals = block.y - self.ties @ block.X.multiply(free)
         moved = parameters._replace(coef=tied(self.ties, free), weights=statistics.units / statistics.units.sum())
@@ -217,7 +217,9 @@ class LowRankMixture:
         deviances = np.vecdot(rows, (residuals - intercept[:, None]) ** 2)
         return moved._replace(intercept=intercept, noise_std=self.noise.estimate(deviances, counts, used))
 
-    def _with_variances(self, moved: Parameters, intercepts: Intercepts, residuals: Array, used: Array) -> Parameters:
+    def _with_variances(
+        self, moved: LowRankParameters, intercepts: Intercepts, residuals: Array, used: Array
+    ) -> LowRankParameters:
         """Update the intercepts and the two variances. The `used` degrees of freedom are shared between those."""
         (terms, covariance, _, spent), root = intercepts, moved.random_root
         assert root is not None
@@ -228,20 +230,20 @@ class LowRankMixture:
         root = covariance.step(root, spent.sum(axis=0), float(moved.weights @ (noise_std / moved.noise_std) ** 2) - 1)
         return moved._replace(intercept=intercepts.centred(residuals)[1], noise_std=noise_std, random_root=root)
 
-    def thresholds(self, parameters: Parameters, statistics: Statistics) -> tuple[Array, Array]:
+    def thresholds(self, parameters: LowRankParameters, statistics: LowRankSums) -> tuple[Array, Array]:
         """The singular values of the free matrices, and the λ·w_j that shrink them at the schedule's limit."""
         values, strength = singular_values(self.free(parameters)), self.strength * self.scale(parameters, statistics)
         penalty = self.reweighted(values, strength, statistics.counts @ self.ties**2, parameters.coef.shape[1:])
         return values, strength * penalty.factors
 
-    def degrees_of_freedom(self, parameters: Parameters, statistics: Statistics) -> Array:
+    def degrees_of_freedom(self, parameters: LowRankParameters, statistics: LowRankSums) -> Array:
         """Each component's: its intercept, and its share of its matrix's."""
         values, thresholds = self.thresholds(parameters, statistics)
         n_rows, shape = statistics.counts @ self.ties**2, parameters.coef.shape[1:]
         shares = [_used_share(layer_sizes(shape) / n, s, t) for n, s, t in zip(n_rows, values, thresholds, strict=True)]
         return 1 + statistics.counts * (self.ties**2 @ shares)
 
-    def held_out(self, parameters: Parameters, statistics: Statistics) -> Predictive:
+    def held_out(self, parameters: LowRankParameters, statistics: LowRankSums) -> Predictive:
         """The distribution of each row's y under the fit that leaves the row out.
 
         A row of typical size moves its own predictor by v·r_ik·e_ik, with v = d/(m - d) for d degrees of freedom. m is
@@ -261,7 +263,7 @@ class LowRankMixture:
         predictors = fitted.predictors - errors * shares * residuals
         return fitted._replace(predictors=predictors, dispersion=variances * (1 + errors))
 
-    def _information(self, parameters: Parameters, statistics: Statistics) -> Array:
+    def _information(self, parameters: LowRankParameters, statistics: LowRankSums) -> Array:
         """Σ n_k/σ_k² over the components that each free matrix feeds, less what a random intercept takes."""
         shares = 1.0 if statistics.intercepts is None else statistics.intercepts.shares
         return (shares * statistics.counts / parameters.noise_std**2) @ self.ties**2

@@ -23,7 +23,7 @@ from regem.low_rank.strength import draw_noise, noise_bound
 PROBES = 16
 
 
-class Options(NamedTuple):
+class LowRankOptions(NamedTuple):
     """The user's choices. `n_starts` is None where it is left to the data."""
 
     tuning: Tuning
@@ -38,7 +38,7 @@ class Options(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class LowRankProblem:
     """The rows made ready, once for every number of components.
 
     `rows` has the standardised matrices as its X, and the `background` if there is one. `usual` is the same block
@@ -51,13 +51,18 @@ class Problem:
     bulk: Background
     background: Background | None
     noise_draws: Array
-    options: Options
+    options: LowRankOptions
     probes: Array | None = None
 
     @classmethod
     def of(
-        cls, storage: Storage, shape: tuple[int, int], rows: Block, options: Options, generator: np.random.Generator
-    ) -> "Problem":
+        cls,
+        storage: Storage,
+        shape: tuple[int, int],
+        rows: Block,
+        options: LowRankOptions,
+        generator: np.random.Generator,
+    ) -> "LowRankProblem":
         robust = options.robust and not isinstance(options.tuning, Unpenalised)
         bulk, moments = Background.of(GAUSSIAN, rows), column_moments(storage, rows.row_weights)
         absurd = high_leverage_rows(storage, moments) & robust
@@ -75,7 +80,7 @@ class Problem:
         return replace(problem, probes=design.multiply(generator.standard_normal((PROBES, *shape))))
 
     def model(self, n_components: int) -> LowRankMixture:
-        """In a mixture the noise is at least what rounding hides, or a component would settle on one value of y."""
+        """A mixture's noise is at least that of the rounding of y, or a component would settle on one value."""
         options, tuning, ties = self.options, self.options.tuning, tie_matrix(n_components, self.options.symmetric)
         step = rounding_step(self.rows.y[self.rows.row_weights > 0]) if n_components > 1 else 0.0
         floor = Gaussian(step).least_noise(self.bulk.spread)

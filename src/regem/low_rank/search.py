@@ -15,10 +15,10 @@ from regem.engine.sampling import mean_and_variance
 from regem.engine.subjects.covariance import FIRST_STD, first_root
 from regem.engine.verdict import Verdict
 from regem.low_rank.fitted import FittedLowRank
-from regem.low_rank.model import LowRankMixture, Parameters, tied
-from regem.low_rank.problem import Problem
+from regem.low_rank.model import LowRankMixture, LowRankParameters, tied
+from regem.low_rank.problem import LowRankProblem
 from regem.low_rank.start import blank_start, cold_start
-from regem.low_rank.strength import Fit, fit, fit_memberships
+from regem.low_rank.strength import LowRankFit, fit, fit_responsibilities
 
 logger = logging.getLogger(__name__)
 
@@ -36,22 +36,22 @@ LEAST_SUBGROUP_SHARE = 0.01
 LEAST_SEPARATION = 3.0
 
 
-def given_start(problem: Problem, model: LowRankMixture, init: FittedLowRank | Array) -> Parameters:
+def given_start(problem: LowRankProblem, model: LowRankMixture, init: FittedLowRank | Array) -> LowRankParameters:
     """The start from a fitted model, or from responsibilities of shape (n, K)."""
     return _with_intercept(problem, model, _as_parameters(problem, model, init))
 
 
-def _as_parameters(problem: Problem, model: LowRankMixture, init: FittedLowRank | Array) -> Parameters:
+def _as_parameters(problem: LowRankProblem, model: LowRankMixture, init: FittedLowRank | Array) -> LowRankParameters:
     if not isinstance(init, FittedLowRank):
-        return fit_memberships(
+        return fit_responsibilities(
             model, problem.usual, blank_start(problem.usual, len(model.ties), model.noise.floor), init
         )
     matrices = tied(model.ties, init.matrices[: model.ties.shape[1]])
     coef, intercepts = problem.rows.X.standardized(matrices, init.intercepts)
-    return Parameters(coef, intercepts, init.noise_std, init.weights)
+    return LowRankParameters(coef, intercepts, init.noise_std, init.weights)
 
 
-def find_start(problem: Problem, model: LowRankMixture, generator: np.random.Generator) -> Parameters:
+def find_start(problem: LowRankProblem, model: LowRankMixture, generator: np.random.Generator) -> LowRankParameters:
     """The cold start, with any random intercept.
 
     The start itself knows no such intercept, which is noise to it. So a mixture is also sought in y less the
@@ -69,7 +69,7 @@ def find_start(problem: Problem, model: LowRankMixture, generator: np.random.Gen
     return max(start, rival, key=lambda parameters: _judge(problem, model, parameters).score)
 
 
-def _with_intercept(problem: Problem, model: LowRankMixture, start: Parameters) -> Parameters:
+def _with_intercept(problem: LowRankProblem, model: LowRankMixture, start: LowRankParameters) -> LowRankParameters:
     """A rough fit with a random intercept if that is asked for or gains what BIC charges, and otherwise the start."""
     if problem.probes is None:
         return start
@@ -81,10 +81,10 @@ def _with_intercept(problem: Problem, model: LowRankMixture, start: Parameters) 
     return run.parameters if supported or not problem.options.random_effects.automatic else start
 
 
-def _cold_start(problem: Problem, model: LowRankMixture, generator: np.random.Generator) -> Parameters:
+def _cold_start(problem: LowRankProblem, model: LowRankMixture, generator: np.random.Generator) -> LowRankParameters:
     """The cold start does not see the outliers, so if they are many, they are tried as a subgroup too."""
 
-    def cold(model: LowRankMixture) -> Parameters:
+    def cold(model: LowRankMixture) -> LowRankParameters:
         return cold_start(problem.usual, model.ties, model.noise.floor, problem.options.n_starts, generator)
 
     start, rows, n_components = cold(model), problem.rows, len(model.ties)
@@ -99,21 +99,21 @@ def _cold_start(problem: Problem, model: LowRankMixture, generator: np.random.Ge
     probabilities, outlier = smaller.predictive(rough, rows.X).posterior(rows)
     responsibilities = np.vstack([probabilities * (1 - outlier), outlier]).T
     blank = blank_start(problem.usual, n_components, model.noise.floor)
-    rival = _judge(problem, model, fit_memberships(model, rows._replace(background=None), blank, responsibilities))
+    rival = _judge(problem, model, fit_responsibilities(model, rows._replace(background=None), blank, responsibilities))
     # The new component's noise level is no guide to whether its rows lie together, because few rows overfit.
     mean, variance = mean_and_variance(rows.y - problem.bulk.center, rival.fit.run.statistics.rows[-1] + EMPTY)
     wins = mean**2 > LEAST_SEPARATION**2 * variance and rival.score > _judge(problem, model, start).score
     return rival.fit.run.parameters if wins else start
 
 
-def best_number(problem: Problem, generator: np.random.Generator) -> tuple[Fit, dict[str, Array]]:
+def best_number(problem: LowRankProblem, generator: np.random.Generator) -> tuple[LowRankFit, dict[str, Array]]:
     """A rough fit with the best number of components, and the record of the numbers tried."""
     models = map(problem.model, count(1))
     fits = (_judge(problem, model, find_start(problem, model, generator)) for model in models)
     return choose(fits, problem.rows.total_weight)
 
 
-def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> ScoredFit[Fit]:
+def _judge(problem: LowRankProblem, model: LowRankMixture, start: LowRankParameters) -> ScoredFit[LowRankFit]:
     """A rough fit, scored by its held-out likelihood less BIC's charge for the parameters outside the matrices."""
     rows, n_components = problem.rows, len(model.ties)
     rough = fit(model, rows, start, min(ROUGH_STEPS, problem.options.max_iter), ROUGH_TOL)
@@ -126,7 +126,7 @@ def _judge(problem: Problem, model: LowRankMixture, start: Parameters) -> Scored
     n_parameters = int(ranks @ (sum(shape) - ranks)) + PARAMETERS_PER_COMPONENT * n_components - 1
     figures = Figures.of(model.predictive(rough.run.parameters, rows.X), rows, n_parameters)
 
-    def verdict(_: Fit, gain: float) -> Verdict:
+    def verdict(_: LowRankFit, gain: float) -> Verdict:
         return Verdict.of_held_out(min(gain, advantage(held_out, rows._replace(X=None))))
 
     return ScoredFit(rough, score, figures, verdict)

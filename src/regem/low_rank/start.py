@@ -16,7 +16,7 @@ from regem.arrays import Array
 from regem.data.block import Block
 from regem.engine.sampling import mean_and_variance, sample_rows
 from regem.low_rank.message_passing import FOUND, LEAST_SIGNAL, Belief, held_out_terms, pass_messages
-from regem.low_rank.model import Parameters, tie_matrix, tied
+from regem.low_rank.model import LowRankParameters, tie_matrix, tied
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ LARGEST_SAMPLE_SHARE = 0.25
 
 def cold_start(
     block: Block, ties: Array, floor: float, n_starts: int | None, generator: np.random.Generator
-) -> Parameters:
+) -> LowRankParameters:
     """The best of `n_starts` starts, or with None of as many as it takes. The block must have weights."""
     search = _Search(_sample(block, len(ties), generator), ties, floor, generator)
     if len(ties) == 1:
@@ -53,11 +53,11 @@ def cold_start(
     return beliefs[0].parameters
 
 
-def blank_start(block: Block, n_components: int, floor: float) -> Parameters:
+def blank_start(block: Block, n_components: int, floor: float) -> LowRankParameters:
     """Equal components that explain nothing."""
     mean, variance = mean_and_variance(block.y, block.weights)
     spread, ones = max(math.sqrt(variance), floor), np.ones(n_components)
-    return Parameters(np.zeros((n_components, *block.X.shape)), mean * ones, spread * ones, ones / n_components)
+    return LowRankParameters(np.zeros((n_components, *block.X.shape)), mean * ones, spread * ones, ones / n_components)
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,9 @@ class _Search:
         residuals = self.block._replace(y=self.block.y - predictions[k], weights=rows)
         halves, shifts, _ = self._opposite(residuals if rows.any() else self.block)
         halves = halves._replace(coef=whole.coef[k] + halves.coef, weights=whole.weights[k] * halves.weights)
-        parameters = Parameters(*(_replaced(old, k, new) for old, new in zip(whole[:-1], halves[:-1], strict=True)))
+        parameters = LowRankParameters(
+            *(_replaced(old, k, new) for old, new in zip(whole[:-1], halves[:-1], strict=True))
+        )
         return Belief(parameters, _replaced(predictions, k, predictions[k] + shifts))
 
     def _opposite(self, block: Block) -> Belief:

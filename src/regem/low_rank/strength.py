@@ -20,7 +20,7 @@ from regem.engine.path import best_on_path
 from regem.engine.sampling import fold_masks
 from regem.engine.schedule import Schedule
 from regem.engine.tuning import Convex, FixedLambdas
-from regem.low_rank.model import LowRankMixture, Parameters
+from regem.low_rank.model import LowRankMixture, LowRankParameters
 from regem.penalties.nuclear import Nuclear, factorize, singular_values
 
 logger = logging.getLogger(__name__)
@@ -65,11 +65,11 @@ def noise_bound(draws: Array, norm: Literal[2, "fro"]) -> float:
 
 
 @dataclass(frozen=True)
-class Fit:
+class LowRankFit:
     """A model, and the end of EM on it."""
 
     model: LowRankMixture
-    run: Run[Parameters]
+    run: Run[LowRankParameters]
 
     @property
     def strengths(self) -> Array:
@@ -86,20 +86,22 @@ class Fit:
         return self.model.degrees_of_freedom(self.run.parameters, self.run.statistics)
 
 
-def fit(model: LowRankMixture, block: Block, start: Parameters, max_iter: int, tol: float) -> Fit:
+def fit(model: LowRankMixture, block: Block, start: LowRankParameters, max_iter: int, tol: float) -> LowRankFit:
     """EM from `start`, until the log-likelihood of a row moves by at most `tol`."""
     schedule = Schedule.toward(model.strength)
     total_tol = tol * block.total_weight
-    return Fit(model, run_em(model, [block], Nuclear(), start, schedule, max_iter, total_tol, model.solve))
+    return LowRankFit(model, run_em(model, [block], Nuclear(), start, schedule, max_iter, total_tol, model.solve))
 
 
-def fit_memberships(model: LowRankMixture, block: Block, blank: Parameters, memberships: Array) -> Parameters:
+def fit_responsibilities(
+    model: LowRankMixture, block: Block, blank: LowRankParameters, responsibilities: Array
+) -> LowRankParameters:
     """The start that given responsibilities, of shape (n, K), imply."""
     lighter = replace(model, strength=model.strength * HELD_SHARE)
-    return fit(lighter, block._replace(memberships=memberships), blank, HELD_STEPS, FOLD_TOL).run.parameters
+    return fit(lighter, block._replace(responsibilities=responsibilities), blank, HELD_STEPS, FOLD_TOL).run.parameters
 
 
-def leaves_only_noise(current: Fit, draws: Array) -> bool:
+def leaves_only_noise(current: LowRankFit, draws: Array) -> bool:
     """Whether no singular value is shrunk, and the gradient outside the fitted subspaces is as small as noise.
 
     Among correlated entries a fitted subspace can hide the rest of a signal from the gradient, so there it proves
@@ -128,7 +130,7 @@ def _are_uncorrelated(draws: Array, n_rows: float) -> bool:
     return bool(concentration < MOST_CONCENTRATION * (1 / flat.shape[1] + 1 / n_rows))
 
 
-def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float) -> Fit:
+def choose_by_held_out(current: LowRankFit, block: Block, max_iter: int, tol: float) -> LowRankFit:
     """The best of `current` and the nuclear norm at falling strengths, by the likelihood of held-out rows.
 
     A dense fit leaves residuals that say little about its errors, so it takes its noise levels from those rows too.
@@ -162,12 +164,12 @@ def choose_by_held_out(current: Fit, block: Block, max_iter: int, tol: float) ->
 
 class _Trial(NamedTuple):
     model: LowRankMixture
-    fits: list[Parameters]
+    fits: list[LowRankParameters]
     score: float
     noise_std: Array
 
 
-def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], starts: list[Parameters]) -> _Trial:
+def _cross_validate(model: LowRankMixture, folds: list[tuple[Block, Block]], starts: list[LowRankParameters]) -> _Trial:
     fits, tests = [], []
     for (training, test), start in zip(folds, starts, strict=True):
         fits.append(fit(model, training, start, FOLD_STEPS, FOLD_TOL).run.parameters)

@@ -76,10 +76,10 @@ class SparsePenalty:
         curvature = 1 + self.ridge * thresholds if self.ridge else 1
         return coef * np.minimum(kept / (curvature - 1 / self.concavity), 1 / curvature)
 
-    def pull(self, gradient: Array, strength: Array | float) -> Array:
-        """‖gradient_g / t_g‖₂ for each coefficient. A group at zero violates optimality where this passes 1.
+    def kkt_ratios(self, gradient: Array, strength: Array | float) -> Array:
+        """The KKT ratio ‖gradient_g / t_g‖₂ of each coefficient. A group at zero violates optimality where it passes 1.
 
-        Its largest value is the factor by which the strength must grow to keep all groups at zero.
+        The largest ratio is the factor by which the strength must grow to keep all groups at zero.
         """
         return self.group_norms(gradient / np.maximum(self.thresholds(strength, gradient.shape), NEGLIGIBLE))
 

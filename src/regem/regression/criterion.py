@@ -52,7 +52,8 @@ def extended_bic(task: Task, fit: Fit, n_candidates: int) -> float:
     chosen = nonzero & (layout.factors[layout.index] > 0)
     first = np.unique(selection[layout.index][chosen], return_index=True)[1]
     sizes = np.bincount(np.nonzero(chosen)[0][first])
-    # Components often use the same columns. It may cost less to choose those once, and then the components of each.
+    # Components often use the same columns. It may be cheaper to pay once for choosing those columns, and then for
+    # which components use each.
     used = np.count_nonzero(chosen.any(axis=0))
     common = np.count_nonzero(chosen[0, np.searchsorted(fit.columns, fit.common) + 1])
     together = _log_choices(n_candidates, np.array([used])) + (used - common) * math.log(2.0 ** len(chosen) - 1)
@@ -128,6 +129,6 @@ def count_slopes(solved: Solved, low: float, high: float) -> int:
     layout = model.layout
     information = layout.spread(model.information(parameters, fit.statistics), fit.statistics.column_shares)
     gradients = layout.contract(parameters.coef) * information
-    sizes = model.penalty.pull(gradients, strength * model.scale(parameters, fit.statistics))
+    sizes = model.penalty.kkt_ratios(gradients, strength * model.scale(parameters, fit.statistics))
     sizes = np.where(layout.factors == 0, np.inf, sizes)[layout.index[:, 1:]]
     return int(np.count_nonzero((sizes > low) & (sizes < high)))

@@ -113,7 +113,7 @@ def _with_fitted_noise(
             squares, counts = residual_squares(sums, counts, parameters.coef[: sizes.size], sizes)
             squares = np.maximum(squares, counts * (STEEPEST_FALL * parameters.noise_std) ** 2)
             parameters = parameters._replace(noise_std=model.noise.estimate(squares, counts, sizes))
-        parts = [(predictors, block._replace(memberships=None)) for predictors, block in parts]
+        parts = [(predictors, block._replace(responsibilities=None)) for predictors, block in parts]
     return expectations, parameters.noise_std
 
 

@@ -1,6 +1,6 @@
 """What missing entries of X do to the E-step.
 
-The block's X holds the conditional mean of each missing entry, and `hidden` its conditional variance. Given what is
+The block's X holds the conditional mean of each missing entry, and `imputation_variance` its variance. Given what is
 observed, a row's linear predictor has the variance u = Σ_j β_j²·var_j, so a Gaussian y has the variance σ² + u.
 
 The paper's EM step loses speed in proportion to u/σ². The self-tuned models take a scoring step instead: weighted
@@ -51,7 +51,8 @@ def inflated_variance(coef: Array, block: Block) -> Array:
     An error of the covariate model is the same in every row that lacks a column. More such rows do not average it out,
     and at their full weight it would pass for an effect of the other columns.
     """
-    return predictor_variance(block.hidden, coef if block.distrust is None else coef * np.sqrt(block.distrust[:1]))
+    inflation = block.variance_inflation
+    return predictor_variance(block.imputation_variance, coef if inflation is None else coef * np.sqrt(inflation[:1]))
 
 
 def as_complete_rows(

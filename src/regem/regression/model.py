@@ -121,7 +121,7 @@ class Expectations(NamedTuple):
         squares = ((informative + weighted * own.noise_score) * dispersion).sum(axis=1)
         missing = None
         if self.weights is not None:
-            variance = (informative * self.rate) @ block.hidden
+            variance = (informative * self.rate) @ block.imputation_variance
             missing = MissingSums(np.vecdot(rows, self.weights), weighted.sum(axis=1), variance)
         return NoiseSums(squares, informative.sum(axis=1) + EMPTY**3, missing)
 
@@ -178,12 +178,12 @@ class RegressionMixture:
         predictors = coef @ block.X.T if predictors is None else predictors
         effects = None if root is None or block.random is None else Effects(np.ascontiguousarray(block.random.T), root)
         predictive = Predictive(family, predictors, dispersion if in_density else 1.0, weights, effects)
-        if block.hidden is None:
+        if block.imputation_variance is None:
             return Expectations(predictive, predictive.row_terms(block, None if in_density else 1 / dispersion))
-        variance = predictor_variance(block.hidden, coef[: weights.size])
+        variance = predictor_variance(block.imputation_variance, coef[: weights.size])
         predictive, rate = marginalized(predictive, variance, block)
         total = dispersion + rate * (
-            variance if block.distrust is None else inflated_variance(coef[: weights.size], block)
+            variance if block.variance_inflation is None else inflated_variance(coef[: weights.size], block)
         )
         return Expectations(
             predictive, predictive.row_terms(block, predictive.dispersion / total), dispersion / total, rate

@@ -85,10 +85,10 @@ class Columns(NamedTuple):
             moments = column_moments(storage, rows.weights)
         design = Design.standardized(storage, moments)
         carriers = count_carriers(design, moments, rows) if options.penalised else None
-        covariates = Covariates.learn(design, moments.holes, rows.row_weights > 0, options.covariate_model)
-        if design.has_holes and rows.groups is not None and not share_one_response(rows.groups, rows):
+        covariates = Covariates.learn(design, moments.n_missing, rows.row_weights > 0, options.covariate_model)
+        if design.has_missing and rows.groups is not None and not share_one_response(rows.groups, rows):
             covariates = covariates._replace(correlations=intraclass_correlations(design, rows.groups))
-        filled = covariates.filled(storage, rows.groups) if design.has_holes else design
+        filled = covariates.filled(storage, rows.groups) if design.has_missing else design
         return cls(filled, covariates, high_leverage, carriers, design)
 
 

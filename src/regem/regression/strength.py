@@ -28,7 +28,8 @@ from regem.regression.task import Solved, Start, Task
 
 # The dense fit is harder to read, so it must predict better by this much log-likelihood.
 DENSE_MARGIN = 2.0
-# The probe lets in the columns whose gradient is this share of the largest, but at most this many.
+# A probe is a short lasso that looks for signal in the residuals. It lets in the columns whose gradient is this share
+# of the largest, but at most this many.
 PROBE_SHARE = 0.5
 PROBE_COLUMNS = 40
 # A probe has found signal if it gains this much held-out log-likelihood.
@@ -171,7 +172,7 @@ def _bar_for(dense: Judged, sparse: Judged) -> tuple[Array, float]:
         return sparse.held.predictors, sparse.score + margin + chance + first_slope
     predictors = _cross_validated(sparse)
     score = likelihood_of(task.with_responsibilities(sparse.held.responsibilities), fit, predictors)[0]
-    # A trait has few observations, so even a large effect of it counts as insecure, and the support is still clear.
+    # A column that is constant within subjects has few observations, so even its large effect can count as insecure.
     return predictors, max(score, sparse.score - doubt) + margin + chance * (fit.parameters.random_root is not None)
 
 
@@ -207,7 +208,7 @@ def _imputation_margin(sparse: Solved) -> float:
     coef, noise = fit.parameters.coef[: fit.n_components], fit.parameters.noise_std[:, None] ** 2
 
     def sums(block: Block) -> Array:
-        variance = predictor_variance(block.hidden, coef)
+        variance = predictor_variance(block.imputation_variance, coef)
         raised = (inflated_variance(coef, block) - variance) / (noise + variance)
         return np.array([raised.sum(), np.count_nonzero(variance)])
 

@@ -18,7 +18,7 @@ from regem.regression.model import Expectations, Parameters, RegressionMixture, 
 from regem.solvers.working_set import NEAR_VIOLATION, worst_violators
 
 # The working set takes in this many columns at a time, or as many as it has nonzero. It takes √n/2 if that is more,
-# since a pass over many rows is dear.
+# since a pass over many rows is expensive.
 LEAST_ENTERING = 12
 
 
@@ -101,7 +101,7 @@ class Task:
 
     def with_responsibilities(self, responsibilities: Array) -> "Task":
         """The task whose E-step keeps the given responsibilities, of shape (n, K)."""
-        return replace(self, rows=self.rows._replace(memberships=responsibilities))
+        return replace(self, rows=self.rows._replace(responsibilities=responsibilities))
 
     def without(self, mask: Array) -> "Task":
         """The task with no weight on the masked rows."""
@@ -122,7 +122,7 @@ class Task:
         """EM on all columns, through working sets that begin with the start's."""
         source, checked = None, dict[str, Array]()
         if start.parameters.random_root is not None and start.columns.size == self.design.shape[1]:
-            # There is nothing to revise, and each round would repeat an E-step that random effects make dear.
+            # There is nothing to revise, and each round would repeat an E-step that random effects make slow.
             effort = effort._replace(round_steps=effort.max_iter)
 
         def run(columns: Array, parameters: Parameters, schedule: Schedule, effort: Effort) -> Run[Parameters]:
@@ -174,7 +174,7 @@ class Task:
         gradients = np.zeros(layout.index.shape)
         gradients[:, 1:] = self.design.correlate(scores)
         gradient = layout.collect(gradients * layout.signs)
-        ratios = model.penalty.pull(gradient, strength * model.scale(fit.parameters, fit.statistics, shares))
+        ratios = model.penalty.kkt_ratios(gradient, strength * model.scale(fit.parameters, fit.statistics, shares))
         nonzero = np.zeros(gradient.size)
         nonzero[self._selected(fit)] = 1
         ratios[(model.penalty.group_norms(nonzero) > 0) | (layout.factors == 0)] = np.inf

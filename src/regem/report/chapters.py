@@ -12,7 +12,7 @@ from regem.estimators.inference import Inference
 from regem.estimators.profile import LEAST_RELIABILITY, Profile
 from regem.families import Gaussian, Weibull
 from regem.report import tables
-from regem.report.pictures import NARROW, WIDE, Picture, picture
+from regem.report.pictures import NARROW, WIDE, RenderedPlot, picture
 from regem.report.plots.clusters import MOST_HEAT_ROWS, MOST_MARKERS, draw_clusters, draw_markers
 from regem.report.plots.coefficients import MOST_COLUMNS, draw_coefficients, draw_matrix, leading_columns
 from regem.report.plots.fit import draw_fit, draw_memberships, has_lines, is_striped, without_events
@@ -27,7 +27,7 @@ from regem.summary.clusters import ClusterDescription
 from regem.summary.low_rank import LowRankDescription
 from regem.summary.mixture import MixtureDescription
 from regem.summary.regression import RegressionDescription
-from regem.summary.words import Outline, Section, Table, counted, number, percent
+from regem.summary.words import Outline, Section, SummaryTable, counted, number, percent
 
 # A row belongs surely to a component that has this probability.
 SURE = 0.9
@@ -41,7 +41,7 @@ class Exhibit(NamedTuple):
     """A few sentences, and the pictures or the tables that they introduce."""
 
     text: str
-    pictures: tuple[Picture, ...] = ()
+    pictures: tuple[RenderedPlot, ...] = ()
     sections: tuple[Section, ...] = ()
 
 
@@ -186,7 +186,7 @@ def _intervals(fit: RegressionDescription, outline: Outline, inference: Inferenc
         )
 
 
-def _extent(table: Table) -> str:
+def _extent(table: SummaryTable) -> str:
     return f"The first {len(table.rows)} are listed." if len(table.rows) == tables.MOST_COEFFICIENTS else ""
 
 

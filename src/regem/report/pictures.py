@@ -21,14 +21,14 @@ DOTS_PER_INCH = 150
 _SETTINGS: Any = {"svg.fonttype": "none", "svg.hashsalt": "regem", "font.size": 9.5, "axes.titlesize": "medium"}
 
 
-class Picture(NamedTuple):
+class RenderedPlot(NamedTuple):
     """`source` is a data URL, and `description` stands in for the picture where it cannot be seen."""
 
     source: str
     description: str
 
 
-def picture(draw: Callable[[Axes], object], description: str, width: float = WIDE) -> Picture:
+def picture(draw: Callable[[Axes], object], description: str, width: float = WIDE) -> RenderedPlot:
     """Draw on new axes, whatever the user's Matplotlib settings are."""
     with matplotlib.rc_context(), ignoring_warnings("Glyph .* missing from|Matplotlib currently does not support"):
         matplotlib.rcdefaults()
@@ -39,4 +39,4 @@ def picture(draw: Callable[[Axes], object], description: str, width: float = WID
         # Cutting the picture to what was drawn costs a third of what a layout engine does.
         bounds = figure.get_tightbbox().padded(MARGIN)
         figure.savefig(svg, format="svg", bbox_inches=bounds, dpi=DOTS_PER_INCH, metadata={"Date": None})
-    return Picture(f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", description)
+    return RenderedPlot(f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", description)

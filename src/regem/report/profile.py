@@ -13,7 +13,7 @@ from regem.estimators.base import EMEstimator
 from regem.estimators.profile import Profile, profile
 from regem.report.tables import MOST_LEVELS
 from regem.summary.base import Description
-from regem.summary.words import Table, number, percent, probability, shown
+from regem.summary.words import SummaryTable, number, percent, probability, shown
 
 # The page lists this many variables, those of the smallest p-values.
 MOST_VARIABLES = 12
@@ -45,7 +45,7 @@ def _describes_the_rows(values: pd.Series) -> bool:
     return bool(np.isfinite(values).all() and not is_numbering)
 
 
-def profile_table(fit: Description[Any], found: Profile) -> Table:
+def profile_table(fit: Description[Any], found: Profile) -> SummaryTable:
     """Each component's means and shares with their 95% margins, and one test for each variable."""
     margins, rows = special.ndtri(0.975) * found.std_error, []
     for name in pd.unique(found.variables[np.argsort(found.p_value, kind="stable")])[:MOST_VARIABLES]:
@@ -54,7 +54,7 @@ def profile_table(fit: Description[Any], found: Profile) -> Table:
             cells = [_cell(found.means[k, j], margins[k, j], level is not None) for k in fit.components]
             tests = ["", ""] if position else [probability(found.p_value[j]), probability(found.q_value[j])]
             rows.append([shown(name) + ("" if level is None else f": {shown(level)}"), *cells, *tests])
-    return Table(["column", *(f"{fit.noun} {k + 1}" for k in fit.components), "p", "q"], rows)
+    return SummaryTable(["column", *(f"{fit.noun} {k + 1}" for k in fit.components), "p", "q"], rows)
 
 
 def _cell(mean: float, margin: float, is_share: bool) -> str:

@@ -12,7 +12,7 @@ from regem.report.rows import Rows
 from regem.summary.base import Description, leading
 from regem.summary.mixture import MixtureDescription
 from regem.summary.regression import RegressionDescription
-from regem.summary.words import Table, interval, number, probability, shown
+from regem.summary.words import SummaryTable, interval, number, probability, shown
 
 # A table lists at most this many coefficients of a component, or rows of the data.
 MOST_COEFFICIENTS = 25
@@ -33,7 +33,7 @@ SELECTION_COLUMNS = {
 }
 
 
-def _tests(inference: Inference, k: int, columns: Array) -> Table:
+def _tests(inference: Inference, k: int, columns: Array) -> SummaryTable:
     """The estimate, interval, p and q of some columns of component k."""
     fields = (inference.estimate, inference.lower, inference.upper, inference.p_value, inference.q_value)
     rows = [
@@ -46,7 +46,7 @@ def _tests(inference: Inference, k: int, columns: Array) -> Table:
             *(np.atleast_2d(field)[k, columns] for field in fields), strict=True
         )
     ]
-    return Table(["debiased", f"{100 * inference.level:g}% interval", "p", "q"], rows)
+    return SummaryTable(["debiased", f"{100 * inference.level:g}% interval", "p", "q"], rows)
 
 
 def discoveries(inference: Inference) -> Array:
@@ -54,7 +54,7 @@ def discoveries(inference: Inference) -> Array:
     return np.atleast_2d(np.where(inference.q_value < DISCOVERY_RATE, inference.estimate, 0))
 
 
-def intervals(fit: RegressionDescription, inference: Inference, k: int) -> Table:
+def intervals(fit: RegressionDescription, inference: Inference, k: int) -> SummaryTable:
     """Component k's kept columns, its significant ones and then its other selected ones, each by falling effect."""
     slopes, significant = fit.slopes[k], discoveries(inference)[k]
     effects = np.where(slopes != 0, slopes, significant) * fit.spreads
@@ -65,18 +65,18 @@ def intervals(fit: RegressionDescription, inference: Inference, k: int) -> Table
         [fit.names[j], number(slopes[j], True) if slopes[j] else "not selected", *cells]
         for j, cells in zip(columns, tests, strict=True)
     ]
-    return Table(["column", "coefficient", *header], rows)
+    return SummaryTable(["column", "coefficient", *header], rows)
 
 
-def differences(fit: RegressionDescription, difference: Inference) -> Table:
+def differences(fit: RegressionDescription, difference: Inference) -> SummaryTable:
     """The significant differences between two components' coefficients, by falling effect."""
     columns = leading(np.abs(discoveries(difference)[0]) * fit.spreads, MOST_COEFFICIENTS)
     header, tests = _tests(difference, 0, columns)
     rows = [[fit.names[j], *cells] for j, cells in zip(columns, tests, strict=True)]
-    return Table(["column", "difference", *header[1:]], rows)
+    return SummaryTable(["column", "difference", *header[1:]], rows)
 
 
-def membership(fit: RegressionDescription, inference: Inference) -> Iterator[Table]:
+def membership(fit: RegressionDescription, inference: Inference) -> Iterator[SummaryTable]:
     """The intervals of the components' weights and intercepts, and those of any gates."""
     assert inference.weights is not None
     assert inference.intercepts is not None
@@ -88,7 +88,7 @@ def membership(fit: RegressionDescription, inference: Inference) -> Iterator[Tab
     rows = [
         [fit.label(k), *cells(inference.weights.loc[k]), *cells(inference.intercepts.loc[k])] for k in fit.components
     ]
-    yield Table(["", "weight", heading, "intercept", heading], rows)
+    yield SummaryTable(["", "weight", heading, "intercept", heading], rows)
     if inference.gates is not None and inference.gating.size:
         names = [None, *(fit.names[j] for j in inference.gating)] * (len(fit.components) - 1)
         rows = [
@@ -96,10 +96,10 @@ def membership(fit: RegressionDescription, inference: Inference) -> Iterator[Tab
             for name, (_, row) in zip(names, inference.gates.iterrows(), strict=True)
             if name is not None
         ]
-        yield Table(["column", "component", "log odds", heading, "p"], rows[:MOST_COEFFICIENTS])
+        yield SummaryTable(["column", "component", "log odds", heading, "p"], rows[:MOST_COEFFICIENTS])
 
 
-def selection(fit: Description[Any]) -> Table:
+def selection(fit: Description[Any]) -> SummaryTable:
     """The figures of each number of components that was tried. A model from an older file has only the verdicts."""
     record = fit.fitted.selection
     assert record is not None
@@ -111,7 +111,7 @@ def selection(fit: Description[Any]) -> Table:
             verdict = "chosen" if count == fit.fitted.n_components else "supported"
         cells = [format(record[name][at], style) for name, (_, style) in formats.items()]
         rows.append([str(count), *cells, "too few rows to tell" if count in fit.undecided else verdict])
-    return Table([f"{fit.noun}s", *(title for title, _ in formats.values()), "verdict"], rows)
+    return SummaryTable([f"{fit.noun}s", *(title for title, _ in formats.values()), "verdict"], rows)
 
 
 def read_annotations(annotations: Any, n_rows: int) -> dict[str, pd.Series]:
@@ -127,7 +127,7 @@ def _cell(value: Any) -> str:
     return "(missing)" if pd.isna(value) or value == "" else shown(value)
 
 
-def cross_tables(fit: Description[Any], rows: Rows, annotations: dict[str, pd.Series]) -> Iterator[Table]:
+def cross_tables(fit: Description[Any], rows: Rows, annotations: dict[str, pd.Series]) -> Iterator[SummaryTable]:
     """For each annotation that groups the rows, its values counted in each component."""
     components, noun = fit.components, fit.noun
     for name, values in annotations.items():
@@ -137,10 +137,10 @@ def cross_tables(fit: Description[Any], rows: Rows, annotations: dict[str, pd.Se
             np.add.at(counts, (codes, rows.labels), 1)
             order = np.lexsort((-counts.sum(axis=1), counts.argmax(axis=1)))
             body = [[_cell(levels[i]), *(f"{count:,}" for count in counts[i, components])] for i in order]
-            yield Table([name, *(f"{noun} {k + 1}" for k in components)], body)
+            yield SummaryTable([name, *(f"{noun} {k + 1}" for k in components)], body)
 
 
-def row_table(fit: Description[Any], rows: Rows, which: Array, annotations: dict[str, pd.Series]) -> Table:
+def row_table(fit: Description[Any], rows: Rows, which: Array, annotations: dict[str, pd.Series]) -> SummaryTable:
     """The first of the given rows, under their identifiers or else their numbers."""
     which = which[:MOST_ROWS]
     identifiers = [(name, values) for name, values in annotations.items() if values.is_unique][:2]
@@ -158,4 +158,4 @@ def row_table(fit: Description[Any], rows: Rows, which: Array, annotations: dict
         columns.append((response, [("", "> ", "< ")[side] + cell for side, cell in zip(sides, cells, strict=True)]))
         columns.append(("fitted", list(map(number, fitted))))
     header, body = zip(*columns, strict=True)
-    return Table(header, list(zip(*body, strict=True)))
+    return SummaryTable(header, list(zip(*body, strict=True)))

@@ -48,7 +48,7 @@ def descend_on_working_set(
             if not optimal:
                 break
             descent = linear - quadratic.product(coef)
-        ratios = whole.pull(descent * (np.abs(descent) > rounding), 1.0)
+        ratios = whole.kkt_ratios(descent * (np.abs(descent) > rounding), 1.0)
         if not worst_violators(ratios, working, 1).size:
             return Solution(coef.reshape(start.shape), True)
         support = np.flatnonzero(penalty.group_norms(coef) > 0)

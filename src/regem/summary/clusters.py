@@ -8,7 +8,7 @@ import numpy as np
 from regem.clustering.fitted import FittedClusters, Grouping, Markers
 from regem.clustering.search import CLEAR_VALLEY
 from regem.summary.base import NAMED, TABULATED, Description
-from regem.summary.words import Section, Table, counted, listed, number, percent, shown, side_by_side
+from regem.summary.words import Section, SummaryTable, counted, listed, number, percent, shown, side_by_side
 
 # A marker differs from the other clusters by this many standard deviations, unless none does.
 LEAST_CONTRAST = 0.5
@@ -113,7 +113,7 @@ class ClusterDescription(Description[FittedClusters]):
         sides = {verb: names[named][verbs[named] == verb] for verb in ("high in", "marked by", "low in")}
         return f"It is {', and '.join(f'{verb} {listed(own)}' for verb, own in sides.items() if own.size)}."
 
-    def _table(self, markers: Markers) -> Table:
+    def _table(self, markers: Markers) -> SummaryTable:
         names, rows = self._marker_names(markers), []
         for at in _with_a_low_one(markers, TABULATED):
             pair = markers.inside[at], markers.outside[at]
@@ -125,7 +125,7 @@ class ClusterDescription(Description[FittedClusters]):
                 cells += [number(2 ** markers.log2_fold_change[at]), *map(percent, detected)]
             rows.append([names[at], *cells])
         last = ["fold change", "detected here", "elsewhere"] if self._has_counts else ["difference (SD)"]
-        return Table(["marker", "mean here", "elsewhere", *last], rows)
+        return SummaryTable(["marker", "mean here", "elsewhere", *last], rows)
 
     def _grouping(self, title: str, gist: str, grouping: Grouping, name: str) -> Section:
         return Section(

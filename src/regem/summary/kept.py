@@ -6,7 +6,7 @@ import numpy as np
 
 from regem.summary.base import NAMED
 from regem.summary.mixture import MixtureDescription
-from regem.summary.words import Section, Table, interval, listed, number, probability, ratio
+from regem.summary.words import Section, SummaryTable, interval, listed, number, probability, ratio
 
 
 def kept_columns(fit: MixtureDescription[Any], columns: list[int]) -> Section:
@@ -34,7 +34,7 @@ def kept_columns(fit: MixtureDescription[Any], columns: list[int]) -> Section:
         for (j, k), cells in figures.items()
     ]
     header += [f"fitted {name}" for name in ratios[components[0]]]
-    return Section(title, " ".join(gist), facts, Table(header, rows))
+    return Section(title, " ".join(gist), facts, SummaryTable(header, rows))
 
 
 def _figures(fit: MixtureDescription[Any], j: int, k: int) -> list[str]:

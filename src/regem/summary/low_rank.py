@@ -10,7 +10,7 @@ from regem.penalties.nuclear import factorize
 from regem.summary.base import NAMED, TABULATED, leading
 from regem.summary.mixture import MixtureDescription
 from regem.summary.subjects import random_effects
-from regem.summary.words import Section, Table, counted, listed, number
+from regem.summary.words import Section, SummaryTable, counted, listed, number
 
 # A matrix's row or column leads a pattern only if it has this share of the largest weight.
 LEAST_WEIGHT = 0.4
@@ -34,7 +34,7 @@ class LowRankDescription(MixtureDescription[FittedLowRank]):
         )
         yield from super().legend()
 
-    def _patterns(self, k: int) -> tuple[str, Table | None]:
+    def _patterns(self, k: int) -> tuple[str, SummaryTable | None]:
         if not (rank := self.fitted.ranks[k]):
             return "No pattern in the matrices passed the threshold for selection (rank 0).", None
         left, values, right = factorize(self.fitted.matrices[k], rank)
@@ -49,7 +49,7 @@ class LowRankDescription(MixtureDescription[FittedLowRank]):
         return (
             f"{self.target} follows {counted(rank, 'pattern')} in the matrices (rank {rank}). "
             f"{'It' if rank == 1 else 'The strongest'} weighs most on {', and on '.join(places)}.",
-            Table(["pattern", "singular value", "leading rows", "leading columns"], rows),
+            SummaryTable(["pattern", "singular value", "leading rows", "leading columns"], rows),
         )
 
 

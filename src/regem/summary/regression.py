@@ -14,7 +14,7 @@ from regem.summary.base import NAMED, TABULATED, leading
 from regem.summary.kept import kept_columns
 from regem.summary.mixture import MixtureDescription
 from regem.summary.subjects import random_effects
-from regem.summary.words import Section, Table, counted, listed, number, ratio, side_by_side
+from regem.summary.words import Section, SummaryTable, counted, listed, number, ratio, side_by_side
 
 
 class RegressionDescription(MixtureDescription[FittedRegression]):
@@ -129,7 +129,7 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         gist = f"{directions}{doubt}.{self._typical(k)}"
         return Section(self._title(k), gist, self._figures(k, extent), table, k)
 
-    def _listing(self, k: int, mask: Array, ratios: dict[str, Array]) -> tuple[str, str, Table]:
+    def _listing(self, k: int, mask: Array, ratios: dict[str, Array]) -> tuple[str, str, SummaryTable]:
         """Component k's effects among the masked columns: in a sentence, their number, and a table of the strongest."""
         slopes, effects = self.slopes[k], self.effects[k] * mask
         columns, n_used = leading(np.abs(effects), TABULATED), int(np.count_nonzero(effects))
@@ -144,7 +144,7 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
         return (
             f"{self.response.subject} {self._directions(effects, columns, 'rises with', 'falls with')}",
             counted(n_used, "column") + (f" (the {TABULATED} strongest are listed)" if n_used > TABULATED else ""),
-            Table(["column", "coefficient", "per SD", *ratios], rows),
+            SummaryTable(["column", "coefficient", "per SD", *ratios], rows),
         )
 
     def _typical(self, k: int) -> str:
@@ -182,7 +182,7 @@ class RegressionDescription(MixtureDescription[FittedRegression]):
             return Section(title, "None of the gating columns passed the threshold for selection.")
         gist = [sentence for k in self.components for sentence in self._who_is_in(k, odds, columns[:NAMED])]
         rows = [[self.names[j], *(number(odds[k, j], True) for k in others)] for j in columns]
-        table = Table(["column", *(f"component {k + 1}" for k in others)], rows)
+        table = SummaryTable(["column", *(f"component {k + 1}" for k in others)], rows)
         return Section(
             title, " ".join(gist), f"The change per SD in the log odds against component {first + 1}.", table
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from regem.engine.mixture import FittedMixture
 from regem.errors import Argument
-from regem.summary.words import Section, Table, listed, number
+from regem.summary.words import Section, SummaryTable, listed, number
 
 
 def random_effects(fitted: FittedMixture, names: list[str], scale: str) -> Iterator[Section]:
@@ -27,7 +27,7 @@ def random_effects(fitted: FittedMixture, names: list[str], scale: str) -> Itera
         "How the subjects differ",
         f"{where} subject has its own level of {scale}{own}.",
         "SD is their standard deviation." + (f" The level is that at the mean, {at}." if slopes else ""),
-        Table(
+        SummaryTable(
             ["effect", "SD", "correlation with level"][: 2 + bool(slopes)], [row[: 2 + bool(slopes)] for row in rows]
         ),
     )

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from regem.summary.words import Outline, Section, Table
+from regem.summary.words import Outline, Section, SummaryTable
 
 WIDTH = 100
 INDENT = "  "
@@ -37,7 +37,7 @@ def _section(section: Section) -> str:
     return "\n".join([section.title, *prose, *(_aligned(section.table) if section.table else [])])
 
 
-def _aligned(table: Table) -> list[str]:
+def _aligned(table: SummaryTable) -> list[str]:
     lines = [table.header, *table.rows]
     first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
     return [2 * INDENT + "   ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines]

@@ -20,7 +20,7 @@ LEAST_P_VALUE = 1e-6
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
-class Table(NamedTuple):
+class SummaryTable(NamedTuple):
     """Cells of text. The first column names the rows."""
 
     header: Sequence[str]
@@ -33,7 +33,7 @@ class Section(NamedTuple):
     title: str
     gist: str
     facts: str = ""
-    table: Table | None = None
+    table: SummaryTable | None = None
     component: int | None = None
 
 

@@ -53,7 +53,7 @@ def test_a_dense_signal_is_freed_of_its_shrinkage():
 
 
 @pytest.mark.parametrize("options", [{"correlation": 0.9}, {"correlation": 0, "n_factors": 3, "shared_variance": 0.8}])
-def test_a_column_near_a_partly_hidden_signal_is_no_discovery(options):
+def test_a_column_near_a_partly_missing_signal_is_no_discovery(options):
     def draw(seed):
         return make_missing_covariates(200, 100, missing=0.3, random_state=seed, **options), {}
 

@@ -3,8 +3,8 @@
 For a Gaussian the posterior of the effects is normal, and the integral is exact. For any other family it is taken by
 adaptive Gauss-Hermite quadrature, about the posterior's mode.
 
-A row may be an outlier given its subject's effects. Each row then counts with its probability t of being none, which
-makes the likelihood a variational bound that is tight where every t is near 0 or 1.
+A row may be an outlier given its subject's effects. Each row then counts with its probability t of being no outlier,
+which makes the likelihood a variational bound that is tight where every t is near 0 or 1.
 """
 
 from functools import cache
@@ -217,7 +217,7 @@ class Integrand(NamedTuple):
 
 
 def _less_informed(terms: Terms, noise_score: Array, leverages: Array) -> Terms:
-    """A row says the less about the noise level, the more of it the effects reproduce."""
+    """The more closely the random effects reproduce a row, the less it says about the noise level."""
     information = terms.noise_information * np.maximum(1 - leverages, 0)
     return terms._replace(noise_score=noise_score, noise_information=information)
 

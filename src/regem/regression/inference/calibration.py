@@ -9,7 +9,7 @@ from regem.regression.inference.information import TINY, Information
 from regem.regression.inference.one_step import Steps
 from regem.regression.task import Task
 
-# A component that spends all its rows on coefficients keeps this much, and with it Cauchy's tails.
+# A component with as many coefficients as rows keeps this many degrees of freedom, which gives a Cauchy's tails.
 LEAST_FREEDOM = 1.0
 SLOPES = slice(1, None)
 

@@ -27,7 +27,8 @@ from regem.regression.task import Solved, Task
 
 logger = logging.getLogger(__name__)
 
-# All columns are in the core if the smallest component has this many rows for each, and its arrays stay this small.
+# The core is the set of coefficients that take their Newton step together. All columns are in it if the smallest
+# component has this many rows for each, and its arrays stay this small.
 ROWS_PER_COLUMN = 4
 NARROW_ENTRIES = 2**24
 # A dense fit has its largest coefficients in the core: one for this many rows of their component.
@@ -147,9 +148,9 @@ def _check_size(n_components: int, n_rows: int, n_columns: int, n_parameters: in
 def _information(pilot: Solved, core: Array, active: Array, usable: Array, dense: bool, penalised: bool) -> Information:
     task, fit = pilot.task, pilot.fit
     model, parameters = task.model.on(core), fit.on(core).parameters
-    parts = list(task.source(core).map(lambda block: (block.X, block.hidden)))
-    X, hidden = (None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))
-    block = task.rows._replace(X=X, hidden=hidden, memberships=None)
+    parts = list(task.source(core).map(lambda block: (block.X, block.imputation_variance)))
+    X, variances = (None if field[0] is None else np.concatenate(field) for field in zip(*parts, strict=True))
+    block = task.rows._replace(X=X, imputation_variance=variances, responsibilities=None)
     predictors = parameters.coef @ block.X.T
     if dense:
         held = held_out(pilot)

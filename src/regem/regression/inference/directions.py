@@ -17,9 +17,9 @@ from regem.imputation.neighbours import SEARCH_ROWS, nearest_columns, renumbered
 from regem.imputation.table import SAMPLE_ENTRIES
 
 LEAST_SAMPLE_ROWS = 200
-# Neighbours come from a sample of rows and, in a very wide table, from nearby columns. A selected column is the one
-# that a twin would wrong, so it also gets this many rivals from a search of the whole table, if they have
-# this share of its variance.
+# Neighbours come from a sample of rows and, in a very wide table, from nearby columns. A near copy that was overlooked
+# would make a selected column's interval too narrow. So each selected column gets up to this many more neighbours from
+# a search of the whole table, if they explain this share of its variance.
 RIVALS = 2
 RIVAL_SHARE = 0.5
 # Added to the neighbours' Gram matrix, whose diagonal is at most about 1, so that duplicates leave it invertible.
@@ -27,7 +27,7 @@ JITTER = 1e-12
 
 
 def read_columns(design: Design, columns: Array) -> Array:
-    """Standardised columns as the rows of an array (m, n), with conditional means in their holes."""
+    """Standardised columns as the rows of an array (m, n), with conditional means for their missing entries."""
     return np.concatenate(list(design.restrict(Block(), columns).map(lambda block: block.X))).T
 
 

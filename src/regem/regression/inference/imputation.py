@@ -1,8 +1,8 @@
 """Regressors that absorb the errors of the covariate model.
 
-Where a column with a slope is hidden, an error in its conditional mean is left in the residual. That error is a
+Where a column with a slope is missing, an error in its conditional mean is left in the residual. That error is a
 function of the column's neighbours, so it looks like their effect. The covariate model is learned from a sample and is
-only an approximation: its error stays as rows are added, while standard errors fall. So, in the rows that hide such a
+only an approximation: its error stays as rows are added, while standard errors fall. So, in the rows that lack such a
 column, its neighbours get coefficients of their own, and the evidence about them comes from the other rows.
 """
 
@@ -23,16 +23,16 @@ LEAST_SHARE = 0.01
 
 
 def imputation_controls(design: Design, block: Block, core: Array, coef: Array, counts: Array, usable: Array) -> Array:
-    """The controls (n, c) of the core's columns whose holes hide most of the predictors.
+    """The controls (n, c) of the core's columns whose missing entries add the most variance to the predictors.
 
     Those of one column are a constant, its conditional mean and its neighbours, all set to 0 where it is observed.
     """
     n_rows = design.shape[0]
-    if block.hidden is None:
+    if block.imputation_variance is None:
         return np.zeros((n_rows, 0))
     room = min(counts.min() / ROWS_PER_CONTROL, CONTROL_ENTRIES / (counts.size**2 * n_rows))
-    hidden = (counts @ coef**2 * block.hidden.sum(axis=0))[1:]
-    worst = np.argsort(-hidden)[: min(int(room) // (MAX_NEIGHBOURS + 2), np.count_nonzero(hidden))]
+    variances = (counts @ coef**2 * block.imputation_variance.sum(axis=0))[1:]
+    worst = np.argsort(-variances)[: min(int(room) // (MAX_NEIGHBOURS + 2), np.count_nonzero(variances))]
     neighbours = closest(
         design, block.row_weights / block.total_weight, usable, core[worst], MAX_NEIGHBOURS, LEAST_SHARE
     )
@@ -41,5 +41,5 @@ def imputation_controls(design: Design, block: Block, core: Array, coef: Array, 
     controls = [np.zeros((0, n_rows))]
     for position, near in zip(worst, neighbours, strict=True):
         own = values[np.searchsorted(needed, np.r_[core[position], near[near >= 0]])]
-        controls.append(np.vstack([np.ones(n_rows), own]) * (block.hidden[:, position + 1] > 0))
+        controls.append(np.vstack([np.ones(n_rows), own]) * (block.imputation_variance[:, position + 1] > 0))
     return np.vstack(controls).T

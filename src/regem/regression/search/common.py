@@ -19,7 +19,7 @@ from regem.regression.criterion import Candidate
 from regem.regression.problem import Problem
 from regem.regression.search.polish import improve
 from regem.regression.search.screening import screen
-from regem.regression.search.search import CLEAR_GAIN, MILD, ROUGH_TOLERANCE, Recipe, Search
+from regem.regression.search.search import CLEAR_GAIN, MILD, ROUGH_TOLERANCE, Exploration, Search
 from regem.regression.search.splits import Residuals, Split
 from regem.regression.search.ties import Tying
 from regem.regression.task import Fit, Start, Task
@@ -31,7 +31,7 @@ LOOSE = Effort(8, ROUGH_TOLERANCE, 2)
 # Its splits see first its own columns, among which a difference stands out soonest, and then this many screened ones.
 SCREENED = 60
 # They explore mostly under the lasso, which commits no column to the common part early.
-DEPARTING = [Recipe(0.4, Convex(), 20), Recipe(0.25, Convex(), 20), Recipe(0.5, MILD, 12)]
+DEPARTING = [Exploration(0.4, Convex(), 20), Exploration(0.25, Convex(), 20), Exploration(0.5, MILD, 12)]
 # Subgroups that are mostly alike differ in few slopes, so the directions of the splits are cut to these sizes in turn.
 FEW_COLUMNS = (2, 3, 2)
 # Each of the two searches gets this share of the plain search's starts.
@@ -112,9 +112,9 @@ class _Departures(Search):
         task = Task(design.subset(None, np.tile(np.arange(design.shape[1]), 2)), rows, replace(model, layout=layout))
         return cls(task, search.strength, search.n_candidates, lambda: layout, FEW_COLUMNS)
 
-    def _recipes(self) -> list[Recipe]:
+    def _recipes(self) -> list[Exploration]:
         return DEPARTING
 
-    def _from_split(self, parent: Fit, split: Split, recipe: Recipe) -> Candidate:
+    def _from_split(self, parent: Fit, split: Split, recipe: Exploration) -> Candidate:
         second_copies = split.columns + self.task.design.shape[1] // 2
         return super()._from_split(parent, split._replace(columns=second_copies), recipe)

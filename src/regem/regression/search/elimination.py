@@ -20,7 +20,7 @@ MOST_COEFFICIENTS = 400
 
 
 def retied(task: Task, fit: Fit, groups: Array | None) -> Start:
-    """The fit's support with equal coefficients wherever a difference is not worth its price in the criterion.
+    """The fit's support with equal coefficients wherever a difference gains less than the criterion charges.
 
     `task` has only the user's ties. The columns that share a code in `groups` are tied together or not at all.
     """
@@ -33,7 +33,7 @@ def retied(task: Task, fit: Fit, groups: Array | None) -> Start:
     index = layout.index[:n_components, support + 1].T
     codes = np.unique(support if groups is None else groups[support], return_inverse=True)[1]
     sizes = np.bincount(codes)
-    # A coefficient costs BIC's price, and the naming of the components that use its column.
+    # A coefficient is charged BIC's penalty, and also for the choice of the components that use its column.
     price = math.log(max(task.rows.total_weight, 2)) + 2 * math.log(3)
     tied, named = np.zeros(support.size, dtype=bool), index[:, 0] == index[:, -1]
     can_tie = np.ones(support.size, dtype=bool)

@@ -18,7 +18,7 @@ from regem.regression.shrunk import MOST_SELECTED
 from regem.regression.task import Start
 
 
-class Responsibilities(NamedTuple):
+class GivenResponsibilities(NamedTuple):
     """Each row's share in each component, of shape (n, K)."""
 
     values: Array
@@ -30,11 +30,11 @@ class Slopes(NamedTuple):
     values: Array
 
 
-GivenStart = FittedRegression | Responsibilities | Slopes
+GivenStart = FittedRegression | GivenResponsibilities | Slopes
 
 
 def start_from(problem: Problem, single: Candidate, init: GivenStart) -> Start:
-    if isinstance(init, Responsibilities):
+    if isinstance(init, GivenResponsibilities):
         search = Search.of(problem, init.values.shape[1])
         return replace(search, task=search.task.without(problem.extreme)).from_responsibilities(single.fit, init.values)
     if isinstance(init, Slopes):

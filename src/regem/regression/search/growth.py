@@ -119,7 +119,7 @@ def _is_spurious(problem: Problem, best: Candidate, parent: Candidate) -> bool:
     """Whether the last component that the user asked for is degenerate, or gains no more than chance would.
 
     With as many columns as rows some split always fits, so there it must gain decisively. The gain that is asked of it
-    falls as the rows outnumber the columns, and soon any sound fit passes.
+    falls as the rows outnumber the columns, and soon any fit passes that is not degenerate.
     """
     if not problem.options.penalised or problem.options.structure.symmetric:
         return False

@@ -13,7 +13,7 @@ from regem.regression.search.search import LASSO, LEAST_SHARE, ROUGH_TOLERANCE, 
 from regem.regression.search.stepwise import missed_columns, without_weakest
 from regem.regression.task import Solved
 
-# The recipe by which a fit explores again.
+# The penalty and the number of steps with which a fit explores again.
 AGAIN = LASSO._replace(steps=12)
 # To save time, `stepwise` passes over a fit whose slopes are all this many times the size at which they enter.
 SECURE = 6.0

@@ -29,7 +29,7 @@ from regem.regression.task import Fit, Start, Task
 logger = logging.getLogger(__name__)
 
 
-class Recipe(NamedTuple):
+class Exploration(NamedTuple):
     """How a start explores: at what share of the full penalty, with what form of it, and for how many steps.
 
     With `joint`, a column enters all components or none, which pools the evidence of components that share columns.
@@ -43,11 +43,11 @@ class Recipe(NamedTuple):
 
 # A mildly concave penalty finds most mixtures in a few steps.
 MILD = Concave(4.0)
-QUICK = Recipe(0.45, MILD, 12)
+QUICK = Exploration(0.45, MILD, 12)
 # The lasso is slower, but commits to no column early, and so needs fewer rows.
-LASSO = Recipe(0.3, Convex(), 30)
+LASSO = Exploration(0.3, Convex(), 30)
 # A new component with under SMALL_SPLIT of its parent's rows would interpolate them under a light penalty, and its
-# start would be wasted. A cautious one finds small subgroups in about half the time.
+# start would be wasted. So it explores under nearly the full penalty.
 SMALL_SPLIT = 0.1
 CAUTIOUS = QUICK._replace(share=0.9)
 # Many moderate slopes hide each other, since each one that is left out adds to the noise. For them the penalty is
@@ -72,8 +72,9 @@ HELD_SPLIT_STEPS = 3
 DECISIVE_GAIN = 10.0
 # No better fit with one component fewer could make up a gain of this size, so the search for one is skipped.
 CLEAR_GAIN = 50.0
-# To save time, the search ends once such a start has stayed the best for PATIENCE/gain further starts. The larger the
-# gain, the less likely it is that a better fit remains. A start that reaches the same fit counts as REPEAT_WORTH more.
+# To save time, the search ends once a decisive start has stayed the best for PATIENCE/gain further starts. The larger
+# the gain, the less likely it is that a better fit remains. A start that reaches the same fit counts as REPEAT_WORTH
+# more.
 PATIENCE = 300.0
 REPEAT_WORTH = 3
 # Without a penalty, starts are cheap and maxima of nearly equal likelihood are common. There the search ends only when
@@ -126,7 +127,7 @@ class Search:
                 break
         return max(found, key=lambda candidate: candidate.rank)
 
-    def _recipes(self) -> list[Recipe]:
+    def _recipes(self) -> list[Exploration]:
         return [QUICK, QUICK, self.lightened(QUICK), QUICK, LASSO._replace(joint=True), LASSO]
 
     def _has_clear_winner(self, found: list[Candidate], parent: Candidate) -> bool:
@@ -139,7 +140,7 @@ class Search:
         outlasted = len(found) - 1 - same.index(True)
         return outlasted + REPEAT_WORTH * (sum(same) - 1) >= max(2, PATIENCE / gain)
 
-    def explore(self, start: Start, recipe: Recipe) -> Candidate:
+    def explore(self, start: Start, recipe: Exploration) -> Candidate:
         """EM under a lighter penalty, and then as the schedule takes it to the full one."""
         light, model = recipe.share * self.strength, self.task.model
         if self.strength:
@@ -154,7 +155,7 @@ class Search:
         schedule = Schedule.toward(self.strength, light, SETTLING_RATE)
         return self.judge(self.task.grow(fit, schedule, Effort(SETTLING_STEPS, ROUGH_TOLERANCE, round_steps)))
 
-    def lightened(self, recipe: Recipe) -> Recipe:
+    def lightened(self, recipe: Exploration) -> Exploration:
         """The recipe for a dense signal: lighter and longer, if the rows leave room for that many columns of noise."""
         room = min(NOISE_ROOM * self.task.rows.total_weight / self.task.model.n_components, MOST_NOISE_COLUMNS)
         share = max(LEAST_SHARE, -ndtri(min(0.5, room / (2 * self.n_candidates + 1))) / (self.strength or 1))
@@ -170,7 +171,7 @@ class Search:
         held = self.task.with_responsibilities(responsibilities)
         return held.grow(Start(single.columns, copies), schedule, Effort(HELD_STEPS, ROUGH_TOLERANCE))
 
-    def _from_split(self, parent: Fit, split: Split, recipe: Recipe) -> Candidate:
+    def _from_split(self, parent: Fit, split: Split, recipe: Exploration) -> Candidate:
         columns = np.union1d(parent.columns, split.columns)
         order = np.append(np.arange(parent.n_components), split.parent)
         start = Start(columns, self.task.model.on(columns).copies(parent.on(columns).parameters, order))

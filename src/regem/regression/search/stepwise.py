@@ -1,7 +1,7 @@
 """The columns to try adding to a fit and the slope to try dropping, each judged given the other selected ones.
 
 A penalty lets a column in by its gradient. That gradient is small if selected columns nearly reproduce the column, or
-if the memberships have bent to its absence. For the same reasons a stand-in, once selected, looks larger than it is.
+if the responsibilities have adapted to its absence. For the same reasons, a selected stand-in looks too large.
 """
 
 import numpy as np
@@ -16,11 +16,11 @@ from regem.regression.task import Fit, Start, Task
 # than COPY, it adds nothing to them.
 MASKED = 0.5
 COPY = 1e-6
-# Each component proposes at most this many columns, from those whose score passes BAR_SHARE of the strength. Masked
-# columns may matter only in pairs, so each has a lower bar.
+# Each component proposes at most this many columns, from those whose score passes THRESHOLD_SHARE of the strength.
+# Masked columns may matter only in pairs, so each has a lower threshold.
 PROPOSALS = 3
-BAR_SHARE = 0.95
-MASKED_BAR_SHARE = 0.6
+THRESHOLD_SHARE = 0.95
+MASKED_THRESHOLD_SHARE = 0.6
 # A slope is tried for dropping if its Wald statistic is under this multiple of the strength.
 DOUBTFUL = 1.2
 # The scores cost a product of the selected columns with all others, so a larger support is left as it is.
@@ -55,7 +55,7 @@ def missed_columns(task: Task, fit: Fit, strength: float) -> Array:
         variances = diagonals[k] - (products * explained).sum(axis=0)
         errors = np.sqrt(np.where(variances > COPY * diagonals[k], variances, np.inf) * known[k])
         scores = np.abs(gradients[k] - fit.statistics.gradients[k, mask] @ explained) / errors
-        shares = np.where(variances < MASKED * diagonals[k], MASKED_BAR_SHARE, BAR_SHARE)
+        shares = np.where(variances < MASKED * diagonals[k], MASKED_THRESHOLD_SHARE, THRESHOLD_SHARE)
         passed = np.flatnonzero(scores > shares * strength)
         found.append(passed[np.argsort(-scores[passed])[:PROPOSALS]])
     return np.unique(np.concatenate(found))

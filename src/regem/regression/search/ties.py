@@ -66,7 +66,7 @@ class Tying:
         return stepwise(self.search.tying(best.fit.common), best, even_if_secure=True)
 
     def _with_closest_tied(self, best: Candidate) -> Candidate:
-        """The memberships bend to a difference that is not there, and only EM can then tell that it is not missed."""
+        """Responsibilities adapt to a spurious difference, so only a refit shows that the fit can do without it."""
         fit, own = best.fit, slice(best.fit.n_components)
         if not fit.common.size or not (differing := _differing(fit)).size:
             return best
