@@ -89,7 +89,7 @@ CASES = [
         partial(panel, 312, 1, visits=(1, 12), slopes=(0.2, 1.2)),
         partial(MIXED, equal_noise=True),
         SOLVED,
-        {"lcmm, estimated through flexmix": lcmm},
+        {"lcmm, estimated and granted the truth": lcmm},
         peer_seeds=1,
     ),
     Case(

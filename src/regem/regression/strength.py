@@ -38,7 +38,7 @@ PROBE_GAIN = 2.0
 # not, its support has no clear end, and more slopes probably lie just under the threshold.
 SECURE = 3.0
 INSECURE_SHARE = 0.2
-# Where entries are missing, the dense fit must win by up to this much more. See `_imputation_margin`.
+# Where entries are missing, a probe and the dense fit must gain up to this much more. See `_imputation_margin`.
 IMPUTATION_MARGIN = 20.0
 # The sparse fit is judged on this many folds, each of which first explores under a lasso at this share of the strength.
 FOLDS = 10
@@ -115,7 +115,8 @@ def _may_be_dense(sparse: Judged, averaged: bool) -> bool:
     solved = sparse.solved
     if count_slopes(solved, 0, SECURE) > INSECURE_SHARE * count_slopes(solved, 0, math.inf):
         return True
-    return _probe_gain(sparse) >= PROBE_GAIN or (averaged and _ridge_gain(sparse) >= PROBE_GAIN)
+    needed = PROBE_GAIN + _imputation_margin(solved)
+    return _probe_gain(sparse) >= needed or (averaged and _ridge_gain(sparse) >= needed)
 
 
 def _ridge_gain(sparse: Judged) -> float:
