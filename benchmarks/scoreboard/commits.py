@@ -7,9 +7,9 @@ outcome to a file as one line of JSON, so an interrupted run loses nothing.
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 from importlib import import_module
 from importlib.metadata import version
@@ -37,10 +37,9 @@ def exported(commit: str) -> Path:
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            archive, unpacked = Path(scratch, "source.tar"), Path(scratch, "source")
+            archive, unpacked = Path(scratch, "source.zip"), Path(scratch, "source")
             subprocess.run(["git", "archive", "-o", archive, commit, "src"], cwd=REPOSITORY, check=True)
-            with tarfile.open(archive) as files:
-                files.extractall(unpacked, filter="data")
+            shutil.unpack_archive(archive, unpacked)
             unpacked.rename(folder)
     return folder
 

@@ -112,7 +112,7 @@ class _Departures(Search):
         task = Task(design.subset(None, np.tile(np.arange(design.shape[1]), 2)), rows, replace(model, layout=layout))
         return cls(task, search.strength, search.n_candidates, lambda: layout, FEW_COLUMNS)
 
-    def _recipes(self) -> list[Exploration]:
+    def _recipes(self, n_starts: int) -> list[Exploration]:
         return DEPARTING
 
     def _from_split(self, parent: Fit, split: Split, recipe: Exploration) -> Candidate:

@@ -39,8 +39,8 @@ BRIEF = Effort(6, 0.5, 6)
 STARTS_TIMES_ROWS = 7500
 STARTS = (14, 60)
 # A number of components on the way to the one asked for need only give a fair start for the next, and gets this many
-# starts, which ends before the slow recipes. So does each number after the second under "auto".
-FEW_STARTS = 4
+# starts. So does each number after the second under "auto".
+FEW_STARTS = 6
 
 
 def one_component(problem: Problem) -> tuple[Problem, Candidate]:

@@ -120,15 +120,17 @@ class Search:
         """The best of `n_starts` splits of `parent`. Unless that number is `exact`, a clear winner ends them early."""
         found: list[Candidate] = []
         series = splits(parent_task, parent.fit, self.power_steps, generator)
-        for split, recipe in islice(zip(series, cycle(self._recipes())), n_starts):
+        for split, recipe in islice(zip(series, cycle(self._recipes(n_starts))), n_starts):
             logger.info("%d components: start %d", self.task.model.n_components, len(found) + 1)
             found.append(self._from_split(parent.fit, split, recipe))
             if not exact and self._has_clear_winner(found, parent):
                 break
         return max(found, key=lambda candidate: candidate.rank)
 
-    def _recipes(self) -> list[Exploration]:
-        return [QUICK, QUICK, self.lightened(QUICK), QUICK, LASSO._replace(joint=True), LASSO]
+    def _recipes(self, n_starts: int) -> list[Exploration]:
+        """The ways in which the starts explore, in turn. A short search leaves out the slow ones."""
+        quick, slow = [QUICK, QUICK, self.lightened(QUICK), QUICK], [LASSO._replace(joint=True), LASSO]
+        return quick + slow if n_starts > len(quick + slow) else quick
 
     def _has_clear_winner(self, found: list[Candidate], parent: Candidate) -> bool:
         best = max(found, key=lambda candidate: candidate.rank)
